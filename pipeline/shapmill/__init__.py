@@ -1,0 +1,1 @@
+"""Group Shapley decompositions of expensive simulators."""

@@ -1,0 +1,1 @@
+"""The Python interface, which joins the layers below it."""

@@ -1,0 +1,77 @@
+"""The answer, as plain data that every report is made from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from shapmill.core.arrays import Floats, Ints
+from shapmill.core.outputs import Output
+from shapmill.core.tasks import Failure
+
+Standing = Literal["exact", "partial", "infeasible"]
+
+
+@dataclass(frozen=True)
+class Group:
+    """A row of the table. A nested group follows its parent, and siblings add up to it."""
+
+    name: str
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The estimate as it stood after each number of simulations."""
+
+    simulations: Ints
+    value: Floats  # (steps, groups, *shape)
+    half_width: Floats
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """One output's decomposition. Arrays end in the output's shape, and NaN means none.
+
+    `exact` means that every coalition is known; under replicates it still has an interval.
+    """
+
+    output: Output
+    status: Standing
+    baseline: Floats
+    counterfactual: Floats
+    total: Floats
+    value: Floats  # (groups, *shape)
+    share: Floats
+    interval: Floats | None = None  # (groups, 2, *shape); 95%
+    share_interval: Floats | None = None
+    bounds: Floats | None = None  # (groups, 2, *shape); an open side is infinite
+    min_norm: Floats | None = None
+    # Other figures for each group, (groups, *shape): ceteris_paribus, leave_one_out,
+    # ordering_min and ordering_max; or the Sobol' indices first_order and total_order.
+    measures: Mapping[str, Floats] = field(default_factory=dict)
+    measure_intervals: Mapping[str, Floats] = field(default_factory=dict)
+    interactions: Floats | None = None  # (top groups, top groups, *shape); NaN on the diagonal
+    convergence: Convergence | None = None
+    notes: tuple[str, ...] = ()  # whole sentences: diagnostics, conflicts, what is settled
+
+
+@dataclass(frozen=True)
+class FailedSimulation:
+    coalition: str
+    draw: int
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """With `kind` "variance" the total is an output's variance, and there are no endpoints."""
+
+    groups: tuple[Group, ...]
+    attributions: tuple[Attribution, ...]
+    simulations: int
+    failed: int
+    kind: Literal["change", "variance", "prediction"] = "change"
+    failures: tuple[FailedSimulation, ...] = ()  # the first few, when there are many
+    assumptions: tuple[str, ...] = ()  # one line each
+    provenance: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()

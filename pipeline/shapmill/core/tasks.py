@@ -1,0 +1,79 @@
+"""Simulations to run, and simulations that have run, held as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapmill.core.arrays import Bools, Floats, Ints, Words
+
+
+class Status(IntEnum):
+    """How a simulation ended. The numbers are part of the store format."""
+
+    LOST = 0  # also Zarr's fill value, so that a hole never reads as a result
+    DONE = 1
+    EXCEPTION = 2
+    CRASH = 3
+    EXIT = 4
+    OUT_OF_MEMORY = 5
+    TIMEOUT = 6
+    BAD_OUTPUT = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What is known of a simulation that did not return."""
+
+    status: Status
+    message: str
+    traceback: str = ""
+    warnings: Sequence[str] = ()
+    output_tail: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """Task i is the coalition `masks[i]` under the random draw numbered `draws[i]`."""
+
+    masks: Words  # (tasks, words)
+    draws: Ints
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __getitem__(self, which: slice | Ints | Bools) -> Self:
+        return type(self)(self.masks[which], self.draws[which])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([part.masks for part in parts]),
+            np.concatenate([part.draws for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Tasks that have ended. A failed one has NaN in every column."""
+
+    tasks: Tasks
+    status: NDArray[np.uint8]
+    seconds: Floats
+    values: Floats  # (tasks, columns of the outputs' Layout)
+    failures: dict[int, Failure] = field(default_factory=dict)  # by position
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    @property
+    def done(self) -> Bools:
+        return np.asarray(self.status == Status.DONE)

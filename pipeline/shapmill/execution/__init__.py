@@ -1,0 +1,1 @@
+"""Running simulations: the loop, the workers and their child processes."""

@@ -1,0 +1,1 @@
+"""The mathematics: what to simulate next, and what a table of results implies."""

@@ -1,0 +1,1 @@
+"""Coalition tables as CSV, TSV and xlsx files."""
