@@ -1,0 +1,1 @@
+"""Reference games whose Shapley values have closed forms at any size."""
