@@ -1,0 +1,1 @@
+"""Methods that sample at random, and whose error bars rest on that sampling alone."""
