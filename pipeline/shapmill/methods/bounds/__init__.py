@@ -1,0 +1,1 @@
+"""What a partial table implies for the Shapley values, under stated assumptions."""

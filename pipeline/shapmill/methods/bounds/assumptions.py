@@ -1,0 +1,96 @@
+"""What is assumed of the coalitions that have not been simulated."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from shapmill.core.arrays import Floats
+from shapmill.core.errors import InputError, suggest
+from shapmill.core.outputs import Layout
+
+Span = tuple[float, float]
+Shape = Literal["supermodular", "submodular"]
+
+OPEN: Span = (-math.inf, math.inf)
+RISING: Span = (0.0, math.inf)
+FALLING: Span = (-math.inf, 0.0)
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """sum over masks S of weights[S] f(S) <= limit, in levels f; the weights add up to 0."""
+
+    weights: Mapping[int, float]
+    limit: float
+    text: str
+
+    @classmethod
+    def on_changes(cls, weights: Mapping[int, float], limit: float, text: str) -> "Constraint":
+        """From weights on g(S) = f(S) - f(baseline)."""
+        changes = {mask: weight for mask, weight in weights.items() if mask}
+        on_levels = changes | {0: -math.fsum(changes.values())}
+        return cls({mask: weight for mask, weight in on_levels.items() if weight}, limit, text)
+
+    @property
+    def size(self) -> float:
+        """The factor by which it magnifies an error in the levels."""
+        return sum(map(abs, self.weights.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Assumptions:
+    """All that is assumed of one column. Each inequality may be missed by `slack`."""
+
+    steps: tuple[Span, ...]  # the least and most that switching each group adds
+    range: Span = OPEN
+    shape: Shape | None = None
+    constraints: tuple[Constraint, ...] = ()
+    slack: float = 0.0
+
+    def __bool__(self) -> bool:
+        spans = (*self.steps, self.range)
+        return bool(self.shape or self.constraints) or any(span != OPEN for span in spans)
+
+    @property
+    def step_limits(self) -> Floats:
+        """`steps` with the slack allowed, shaped (groups, 2)."""
+        return np.add(self.steps, [-self.slack, self.slack])
+
+    @property
+    def level_limits(self) -> Span:
+        return self.range[0] - self.slack, self.range[1] + self.slack
+
+    @property
+    def curvature_limits(self) -> Floats:
+        """How much switching each group may change another group's step, shaped (groups, 2)."""
+        span = {"supermodular": RISING, "submodular": FALLING, None: OPEN}[self.shape]
+        return np.add([span] * len(self.steps), [-self.slack, self.slack])
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """A whole `[assume]` table. The keys of `by_name` are outputs or single cells of outputs."""
+
+    groups: tuple[str, ...]
+    common: Assumptions
+    by_name: Mapping[str, Assumptions] = field(default_factory=dict)
+    lines: tuple[str, ...] = ()  # for reports
+
+    def __bool__(self) -> bool:
+        return bool(self.common) or any(self.by_name.values())
+
+    def for_columns(self, layout: Layout) -> list[Assumptions]:
+        cells = [(output.name, cell) for output in layout.outputs for cell in output.cell_names()]
+        names = dict.fromkeys(name for pair in cells for name in pair)
+        for name in self.by_name:
+            if name not in names:
+                raise InputError(
+                    f"[assume.outputs] names {name!r}, which is not an output. "
+                    + suggest(name, names)
+                )
+        return [
+            self.by_name.get(cell, self.by_name.get(output, self.common)) for output, cell in cells
+        ]
