@@ -1,0 +1,123 @@
+"""LaTeX tables that need only booktabs, and that fit the page of a plain article."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from shapmill.reports.digits import MISSING, OPEN
+from shapmill.reports.latex_names import escape
+from shapmill.reports.layout import Block, Row, Table
+
+WIDTH = 78  # characters across the text of an article, in \small
+LONGEST_HEADING = 32  # longer names are broken over lines
+LINES_A_PAGE = 44
+LINES_AROUND_PANEL = 4
+FLOATS_AT_ONCE = 12  # LaTeX gives up when too many wait for a page
+
+Piece = tuple[Table, range]  # one tabular: a panel, and some of its rows
+
+
+def as_latex(tables: Sequence[Table], closing: Sequence[str], *, bare: bool = False) -> str:
+    """A float for each table, with the study's notes under the last; or, if bare, only tabulars."""
+    if not tables:
+        return "\n\n".join(map(escape, closing)) + "\n"
+    if bare:
+        # With no caption, a comment is all that can tell the tables apart.
+        parts = [f"% {escape(t.title)}\n{_tabulars(list(_pieces(t)))}" for t in tables]
+    else:
+        last = replace(tables[-1], notes=[*tables[-1].notes, *closing])
+        parts = [each for table in (*tables[:-1], last) for each in _floats(table)]
+        for at in range(FLOATS_AT_ONCE, len(parts), FLOATS_AT_ONCE):
+            parts[at] = "\\clearpage\n" + parts[at]
+    return "% Needs \\usepackage{booktabs}.\n" + "\n\n".join(parts) + "\n"
+
+
+def _pieces(table: Table) -> Iterator[Piece]:
+    for panel in table.panels(WIDTH - min(table.heading_width, LONGEST_HEADING)):
+        start, lines = 0, 0
+        for at, row in enumerate(panel.rows):
+            if lines >= LINES_A_PAGE - LINES_AROUND_PANEL and not row.summary:
+                yield panel, range(start, at)
+                start, lines = at, 0
+            lines += _height(row)
+        yield panel, range(start, len(panel.rows))
+
+
+def _height(row: Row) -> int:
+    return 1 + (len(row.label) - 1) // LONGEST_HEADING
+
+
+def _pages(table: Table) -> list[list[Piece]]:
+    """A float cannot break across pages, so a long table goes on in another."""
+    pages: list[list[Piece]] = [[]]
+    used = 0
+    for panel, rows in _pieces(table):
+        lines = LINES_AROUND_PANEL + sum(_height(panel.rows[at]) for at in rows)
+        if used and used + lines > LINES_A_PAGE:
+            pages.append([])
+            used = 0
+        pages[-1].append((panel, rows))
+        used += lines
+    return pages
+
+
+def _floats(table: Table) -> Iterator[str]:
+    pages = _pages(table)
+    for page in pages:
+        caption = escape(table.title) + ("" if page is pages[0] else ", continued")
+        lines = [r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{caption}}}"]
+        lines += [r"\smallskip", _tabulars(page)]
+        if page is pages[-1] and table.notes:
+            lines.append(r"\par\smallskip{\footnotesize")
+            lines += [escape(note) + r"\par" for note in table.notes]
+            lines.append("}")
+        yield "\n".join([*lines, r"\end{table}"])
+
+
+def _tabulars(pieces: Sequence[Piece]) -> str:
+    return "\n\\par\\medskip\n".join("\n".join(_tabular(*piece)) for piece in pieces)
+
+
+def _tabular(table: Table, rows: range) -> Iterator[str]:
+    columns = table.columns
+    yield rf"\begin{{tabular}}{{@{{}}l{'r' * len(columns)}@{{}}}}"
+    yield r"\toprule"
+    if table.has_labels:
+        yield from _block_labels(table.blocks)
+    yield _line([table.row_heading, *(escape(column.heading) for column in columns)])
+    for at in rows:
+        if at in (rows.start, table.first_summary):
+            yield r"\midrule"
+        yield _line([_heading(table.rows[at]), *(_number(each.cells[at]) for each in columns)])
+    yield r"\bottomrule"
+    yield r"\end{tabular}"
+
+
+def _block_labels(blocks: Sequence[Block]) -> Iterator[str]:
+    labels, rules, first = [""], [], 2
+    for block in blocks:
+        count = len(block.columns)
+        labels.append(rf"\multicolumn{{{count}}}{{c}}{{{escape(block.label)}}}")
+        rules.append(rf"\cmidrule(l){{{first}-{first + count - 1}}}")
+        first += count
+    yield _line(labels)
+    yield " ".join(rules)
+
+
+def _heading(row: Row) -> str:
+    label = escape(row.label)
+    if _height(row) > 1:
+        label = rf"\parbox[t]{{{LONGEST_HEADING // 2}em}}{{\raggedright {label}\strut}}"
+    return r"\quad " * row.depth + label
+
+
+def _number(cell: str) -> str:
+    """In maths, for true minus signs and powers of ten."""
+    if cell in ("", MISSING, OPEN):
+        return cell
+    maths = re.sub(r"(?<=\d)e(-?\d+)", r"{\\times}10^{\1}", cell).replace("%", r"\%")
+    return "$" + re.sub(f"{MISSING}|{OPEN}", r"\\mbox{\g<0>}", maths) + "$"
+
+
+def _line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"

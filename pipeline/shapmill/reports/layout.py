@@ -1,0 +1,110 @@
+"""The table model that text, Markdown, LaTeX and HTML are all written from."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Self
+
+from rich.cells import cell_len
+
+GAP = 2  # characters between columns, and of indent for each nest
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row's heading. Summary rows come last, under a rule."""
+
+    label: str
+    depth: int = 0
+    summary: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    """Written numbers, one for each row. Only headings ever hold users' text."""
+
+    heading: str
+    cells: Sequence[str]
+
+    @property
+    def width(self) -> int:
+        return max(cell_len(self.heading), *map(len, self.cells))
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns under one label: a comparison or a cell of an array. A number has no label."""
+
+    label: str
+    columns: Sequence[Column]
+
+    @property
+    def width(self) -> int:
+        return max(cell_len(self.label), sum(column.width + GAP for column in self.columns) - GAP)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    row_heading: str
+    rows: Sequence[Row]
+    blocks: Sequence[Block]
+    notes: Sequence[str] = ()
+
+    @property
+    def heading_width(self) -> int:
+        widths = (cell_len(row.label) + GAP * row.depth for row in self.rows)
+        return max(len(self.row_heading), *widths)
+
+    @property
+    def first_summary(self) -> int | None:
+        return next((at for at, row in enumerate(self.rows) if row.summary), None)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for block in self.blocks for column in block.columns]
+
+    @property
+    def has_labels(self) -> bool:
+        return any(block.label for block in self.blocks)
+
+    def panels(self, room: int) -> list[Self]:
+        """The table cut into as few as fit `room` characters beside the row headings."""
+        pieces = [piece for block in self.blocks for piece in _split(block, room)]
+        runs = _runs([piece.width for piece in pieces], room)
+        return [replace(self, blocks=[pieces[at] for at in run])._trimmed() for run in runs]
+
+    def _trimmed(self) -> Self:
+        """Without the summary rows, if none of these columns has an entry in them."""
+        start = self.first_summary
+        if start is None or any(any(column.cells[start:]) for column in self.columns):
+            return self
+        return replace(self, rows=self.rows[:start])
+
+
+def aligned(cells: Sequence[str], widths: Sequence[int]) -> list[str]:
+    """A row padded for a fixed-width font: its heading to the left, its numbers to the right."""
+    pads = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+    return [cells[0] + pads[0], *map(str.__add__, pads[1:], cells[1:])]
+
+
+def one_line(text: str) -> str:
+    """Text without the line breaks and control codes that would tear a table or a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
+def _split(block: Block, room: int) -> Iterator[Block]:
+    for run in _runs([column.width for column in block.columns], room):
+        yield Block(block.label, [block.columns[at] for at in run])
+
+
+def _runs(widths: Sequence[int], room: int) -> list[list[int]]:
+    """Positions, grouped greedily into runs that fit. One that is too wide stands alone."""
+    run_of, run, used = [], 0, 0
+    for width in widths:
+        if used and used + GAP + width > room:
+            run, used = run + 1, 0
+        used += GAP + width
+        run_of.append(run)
+    return [list(members) for _, members in groupby(range(len(widths)), run_of.__getitem__)]

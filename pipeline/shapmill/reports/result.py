@@ -1,0 +1,112 @@
+"""The object that users get back. Each format's libraries load when it is first asked for."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from shapmill.core.decomposition import Decomposition
+from shapmill.core.errors import InputError, suggest
+from shapmill.reports.latex import as_latex
+from shapmill.reports.markdown import as_markdown
+from shapmill.reports.records import as_dict, as_json
+from shapmill.reports.selection import Names, narrowed
+from shapmill.reports.tables import tables_of
+from shapmill.reports.text import as_plain_text
+from shapmill.reports.tidy import as_csv, as_frame
+from shapmill.reports.wording import closing
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
+PLOT_KINDS = ("waterfall", "bars", "bounds", "paths", "interactions", "convergence")
+
+
+class Result:
+    """A decomposition, ready to print, export or plot.
+
+    Wherever a method takes `output`, that is an output's name, one cell of an array output such
+    as `"gdp[north, 2020]"`, or a list of these. `detail` adds the tables of other measures
+    (ceteris paribus, leave one out, the range over orderings) and of interactions.
+    """
+
+    def __init__(self, decomposition: Decomposition) -> None:
+        self.decomposition = decomposition
+
+    @property
+    def simulations(self) -> int:
+        """How many stored simulations returned."""
+        return self.decomposition.simulations
+
+    @property
+    def failed(self) -> int:
+        """How many stored simulations did not return."""
+        return self.decomposition.failed
+
+    def __repr__(self) -> str:
+        return self.render().removesuffix("\n")
+
+    def _repr_html_(self) -> str:
+        from shapmill.reports.webpage import as_fragment
+
+        return as_fragment(self.decomposition)
+
+    def render(self, format: str = "text", *, detail: bool = False, output: Names = None) -> str:
+        """What `shapmill report --format` prints. JSON, CSV and HTML are always in detail."""
+        if format not in FORMATS:
+            raise InputError(f"There is no report format {format!r}. {suggest(format, FORMATS)}")
+        if format == "html":
+            return self.to_html(output=output)
+        if format == "latex":
+            return self.to_latex(detail=detail, output=output)
+        chosen = narrowed(self.decomposition, output)
+        if format in ("json", "csv"):
+            return as_json(chosen) if format == "json" else as_csv(chosen)
+        write = as_markdown if format == "markdown" else as_plain_text
+        return write(tables_of(chosen, detail=detail), closing(chosen))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report as dicts and lists, with None for what is unknown or unbounded."""
+        return as_dict(self.decomposition)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The CSV report: one row for each output, cell and group."""
+        return as_frame(self.decomposition)
+
+    def to_xarray(self) -> "xr.Dataset":
+        """A variable for each output, with dimensions `statistic`, `group` and its own axes."""
+        from shapmill.reports.dataset import as_dataset
+
+        return as_dataset(self.decomposition)
+
+    def to_markdown(self, *, detail: bool = False, output: Names = None) -> str:
+        """Pipe tables, with their notes."""
+        return self.render("markdown", detail=detail, output=output)
+
+    def to_latex(self, *, detail: bool = False, output: Names = None, bare: bool = False) -> str:
+        """Booktabs tables. `bare` gives only the tabulars, for a float and caption of your own."""
+        chosen = narrowed(self.decomposition, output)
+        return as_latex(tables_of(chosen, detail=detail), closing(chosen), bare=bare)
+
+    def to_html(self, *, output: Names = None) -> str:
+        """One self-contained page: tables, plots, assumptions, failures and provenance."""
+        from shapmill.reports.webpage import as_page
+
+        return as_page(narrowed(self.decomposition, output))
+
+    def plot(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        kind: str | None = None,
+        output: Names = None,
+    ) -> "Figure":
+        """A figure with a panel for each output, also saved if `path` is a PNG, PDF or SVG file.
+
+        `kind` is waterfall, bars, bounds, paths, interactions or convergence. By default each
+        output gets the kind that suits what is known of it.
+        """
+        from shapmill.reports.plots.figure import plot
+
+        return plot(narrowed(self.decomposition, output), kind, path)

@@ -1,0 +1,120 @@
+"""Parts of a decomposition: some of its outputs, or some cells of an array output."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from shapmill.core.arrays import Floats
+from shapmill.core.decomposition import Attribution, Convergence, Decomposition, Group
+from shapmill.core.errors import InputError, suggest
+from shapmill.core.outputs import Label, Output
+
+COMPARISON_AXIS = "comparison"
+
+Names = str | Sequence[str] | None
+Index = tuple[int | slice, ...]  # one entry for each axis of an output
+
+
+def narrowed(decomposition: Decomposition, names: Names) -> Decomposition:
+    """Only the named outputs, in the order given. `gdp[north, 2020]` names one cell."""
+    if not names:
+        return decomposition
+    wanted = [names] if isinstance(names, str) else dict.fromkeys(names)
+    found = tuple(_named(decomposition.attributions, name) for name in wanted)
+    return replace(decomposition, attributions=found)
+
+
+def _named(attributions: Sequence[Attribution], name: str) -> Attribution:
+    whole = {attribution.output.name: attribution for attribution in attributions}
+    if name in whole:
+        return whole[name]
+    if not whole:
+        raise InputError(f"There is no output {name!r} yet: no simulation has returned.")
+    for attribution in attributions:
+        output = attribution.output
+        if output.axes and name.startswith(f"{output.name}["):
+            cells = output.cell_names()
+            if name not in cells:
+                raise InputError(f"{output.name!r} has no cell {name!r}. {suggest(name, cells)}")
+            return part(attribution, _index(cells.index(name), output.shape))
+    raise InputError(f"There is no output {name!r}. {suggest(name, whole)}")
+
+
+def part(attribution: Attribution, index: Index) -> Attribution:
+    """The attribution at `index`. An axis given an integer moves into the output's name."""
+
+    def take(array: Floats) -> Floats:
+        return np.asarray(array[(..., *index)])
+
+    def take_any(array: Floats | None) -> Floats | None:
+        return None if array is None else take(array)
+
+    output, path = attribution.output, attribution.convergence
+    axes = tuple(axis for axis, at in zip(output.axes, index, strict=True) if at == slice(None))
+    name = f"{output.name}[{labels_at(output, index)}]" if axes != output.axes else output.name
+    return replace(
+        attribution,
+        output=Output(name, axes),
+        baseline=take(attribution.baseline),
+        counterfactual=take(attribution.counterfactual),
+        total=take(attribution.total),
+        value=take(attribution.value),
+        share=take(attribution.share),
+        interval=take_any(attribution.interval),
+        share_interval=take_any(attribution.share_interval),
+        bounds=take_any(attribution.bounds),
+        min_norm=take_any(attribution.min_norm),
+        measures={key: take(array) for key, array in attribution.measures.items()},
+        measure_intervals={key: take(ends) for key, ends in attribution.measure_intervals.items()},
+        interactions=take_any(attribution.interactions),
+        convergence=path and Convergence(path.simulations, take(path.value), take(path.half_width)),
+    )
+
+
+def labels_at(output: Output, index: Index, *, name_numbers: bool = False) -> str:
+    """`north, 2020`; or `north, year 2020`, since a bare number says little as a heading."""
+
+    def shown(axis: str, label: Label) -> str:
+        return f"{axis} {label}" if name_numbers and not isinstance(label, str) else str(label)
+
+    fixed = zip(output.axes, index, strict=True)
+    return ", ".join(shown(axis.name, axis.labels[at]) for axis, at in fixed if isinstance(at, int))
+
+
+def spread(shape: tuple[int, ...], most: int) -> list[tuple[int, ...]]:
+    """Up to `most` cells, evenly spaced from the first to the last."""
+    size = int(np.prod(shape))
+    return [_index(round(flat), shape) for flat in np.linspace(0, size - 1, min(size, most))]
+
+
+def _index(flat: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(flat, shape)))
+
+
+def is_comparison(output: Output) -> bool:
+    return bool(output.axes) and output.axes[0].name == COMPARISON_AXIS
+
+
+def is_estimate(attribution: Attribution) -> bool:
+    """Whether the values carry sampling error or noise. Infeasibility alone adds neither."""
+    return attribution.status == "partial" or has_numbers(attribution.interval)
+
+
+def has_numbers(array: Floats | None) -> bool:
+    return array is not None and bool(np.isfinite(array).any())
+
+
+def top_rows(groups: Sequence[Group]) -> list[int]:
+    """Positions of the groups that are nested in no other."""
+    return [row for row, group in enumerate(groups) if group.parent is None]
+
+
+def depths(groups: Sequence[Group]) -> list[int]:
+    """How many nests each group is inside."""
+    by_name: dict[str | None, int] = {None: -1}
+    found = []
+    for group in groups:
+        found.append(by_name[group.parent] + 1)
+        by_name[group.name] = found[-1]
+    return found
