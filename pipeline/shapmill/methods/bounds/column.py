@@ -70,12 +70,12 @@ def _bound_listed(
     column: Column, assumptions: Assumptions, rest: list[Residual], deadline: float
 ) -> Finding:
     fit = envelopes(column, assumptions, rest)
-    if (crossing := fit.crossing()) is not None:
+    if fit.crossed.any():
         _refute(conflicts.with_steps(column, assumptions))
         try:
             _refute(_joint_conflict(_programme(column, assumptions, deadline)))
         except Unsolved:
-            raise Contradiction(conflicts.at_crossing(column, fit, crossing, rest)) from None
+            raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
     if not assumptions.shape and all(len(residual.weights) < 2 for residual in rest):
         return Finding(np.sort(closed_form(fit, assumptions)))
     try:
@@ -85,8 +85,8 @@ def _bound_listed(
     except Unsolved as reason:
         tighter = outer.with_end_steps(column, assumptions)
         fit = envelopes(column, tighter, rest)
-        if (crossing := fit.crossing()) is not None:
-            raise Contradiction(conflicts.at_crossing(column, fit, crossing, rest)) from None
+        if fit.crossed.any():
+            raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
         return _outer(column, closed_form(fit, tighter), str(reason))
 
 

@@ -65,8 +65,11 @@ def with_shape(column: Column, assumptions: Assumptions) -> str | None:
     return None
 
 
-def at_crossing(column: Column, fit: Envelopes, mask: int, rest: Sequence[Residual]) -> str:
+def at_crossing(column: Column, fit: Envelopes, rest: Sequence[Residual]) -> str:
     """For a coalition whose level is squeezed out by several assumptions together."""
+    crossed = fit.crossed
+    constrained = (mask for each in rest for mask in each.weights if crossed[mask])
+    mask = next(constrained, int(crossed.argmax()))
     texts = dict.fromkeys(each.constraint.text for each in rest if mask in each.weights)
     return (
         f"at {coalition_name(mask, column.coalitions.groups)} the output would have to be at "

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Bools, Floats
 from shapmill.methods.bounds.assumptions import Assumptions, Constraint
 from shapmill.methods.bounds.known import Column
 from shapmill.methods.exact import step_weights
@@ -37,11 +37,10 @@ class Envelopes:
     greatest: Floats
     rounding: float
 
-    def crossing(self) -> int | None:
-        """A mask that no level fits, if there is one."""
-        excess = self.least - self.greatest
-        mask = int(excess.argmax())
-        return mask if excess[mask] > self.rounding else None
+    @property
+    def crossed(self) -> Bools:
+        """The masks that no level fits."""
+        return self.least > self.greatest + self.rounding
 
 
 def residuals(column: Column, assumptions: Assumptions) -> list[Residual]:

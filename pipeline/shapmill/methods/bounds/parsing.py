@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shapmill.core.errors import InputError, suggest
+from shapmill.core.errors import InputError, listing, suggest
 from shapmill.methods.bounds.assumptions import (
     FALLING,
     OPEN,
@@ -119,7 +119,7 @@ def _by_group(
 
 def _choice(word: object, choices: Mapping[str, _Choice], where: str) -> _Choice:
     if not isinstance(word, str) or word not in choices:
-        raise InputError(f"{where} cannot be {word!r}. {suggest(str(word), choices)}")
+        raise InputError(f"{where} cannot be {word!r}. Choose from {listing(map(repr, choices))}.")
     return choices[word]
 
 

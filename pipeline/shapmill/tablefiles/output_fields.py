@@ -1,0 +1,104 @@
+"""Turns the remaining columns into outputs."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from shapmill.core.arrays import Floats
+from shapmill.core.errors import InputError, suggest
+from shapmill.core.outputs import Axis, Label, Layout, Output
+from shapmill.tablefiles.numbers import number
+from shapmill.tablefiles.sheet import Field
+
+_CELL = re.compile(r"(?P<output>.+?)\[(?P<labels>.*)\]", re.DOTALL)
+
+
+def values_of(fields: Sequence[Field], delimiter: str) -> Floats:
+    """One decimal mark must fit the whole table, and no other may give different numbers."""
+    point, comma = (_read_until_wrong(fields, mark) for mark in ".,")
+    height = len(fields[0].cells)
+    furthest = max(point, comma, key=len)
+    if len(furthest) < len(fields) * height:
+        field, row = fields[len(furthest) // height], len(furthest) % height
+        mixed = any(number(field.cells[row], mark) is not None for mark in ".,")
+        raise InputError(
+            field.where(field.cells[row])
+            + (
+                ", but other cells use the other decimal mark. Use the same one throughout."
+                if mixed
+                else ", which is not a number. Leave the cell empty if there is no result."
+            )
+        )
+    if len(point) == len(comma):
+        for index in np.flatnonzero((point != comma) & ~np.isnan(point)).tolist():
+            field = fields[index // height]
+            cell = field.cells[index % height]
+            if delimiter == ";" or "," in str(cell):
+                raise InputError(
+                    f"{field.where(cell)}, which may mean {point[index]:g} or {comma[index]:g}. "
+                    "Save the table as xlsx, or with another number of decimals and no "
+                    "thousands separators."
+                )
+    return np.ascontiguousarray(furthest.reshape(len(fields), height).T)
+
+
+def _read_until_wrong(fields: Sequence[Field], mark: str) -> Floats:
+    values: list[float] = []
+    for field in fields:
+        for cell in field.cells:
+            if (value := number(cell, mark)) is None:
+                return np.array(values)
+            if math.isinf(value):
+                raise InputError(f"{field.where(cell)}. Write NaN for an undefined output.")
+            values.append(value)
+    return np.array(values)
+
+
+def layout_of(names: Sequence[str]) -> Layout:
+    """Adjacent columns `gdp[2020]`, `gdp[2021]` are one array, if they fill it in order."""
+    runs = [(stem, list(run)) for stem, run in groupby(names, key=_stem)]
+    claims = Counter([*names, *(stem for stem, _ in runs)])
+    outputs = []
+    for stem, cells in runs:
+        array = _array(stem, cells) if stem and claims[stem] == 1 else None
+        outputs += [array] if array else [Output(name) for name in cells]
+    return Layout(tuple(outputs))
+
+
+def aligned(names: Sequence[str], values: Floats, layout: Layout) -> Floats:
+    """`values` in the columns of `layout`, with NaN in those that the table lacks."""
+    columns = {name: column for column, name in enumerate(layout.column_names())}
+    for name in names:
+        if name not in columns:
+            raise InputError(f"The store has no output {name!r}. {suggest(name, columns)}")
+    wide = np.full((len(values), layout.width), np.nan)
+    wide[:, [columns[name] for name in names]] = values
+    return wide
+
+
+def _stem(name: str) -> str | None:
+    return found["output"] if (found := _CELL.fullmatch(name)) else None
+
+
+def _array(name: str, cells: list[str]) -> Output | None:
+    labels = [cell[len(name) + 1 : -1].split(", ") for cell in cells]
+    axes = tuple(
+        Axis(f"{name}_dim_{axis}", tuple(map(_label, dict.fromkeys(along))))
+        for axis, along in enumerate(zip(*labels, strict=False))
+    )
+    output = Output(name, axes)
+    return output if output.size == len(cells) and output.cell_names() == cells else None
+
+
+def _label(text: str) -> Label:
+    for kind in (int, float):
+        try:
+            if str(label := kind(text)) == text and math.isfinite(label):
+                return label
+        except (ValueError, OverflowError):
+            continue
+    return text

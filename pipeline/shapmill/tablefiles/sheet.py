@@ -1,0 +1,93 @@
+"""Finds the table in a grid of cells, among titles, blank lines and footnotes."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+
+from shapmill.core.errors import InputError
+from shapmill.tablefiles.formats import Cell, Grid
+from shapmill.tablefiles.numbers import is_number
+
+_LEADING_ROWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A column of the file."""
+
+    name: str
+    position: int  # from 1
+    cells: Sequence[Cell]
+    rows: Sequence[int]  # each cell's row number, from 1
+
+    @cached_property
+    def distinct(self) -> list[Cell]:
+        return list(dict.fromkeys(self.cells))
+
+    @property
+    def label(self) -> str:
+        return f"column {self.name!r}" if self.name else f"column {self.position}"
+
+    def where(self, cell: Cell) -> str:
+        """The start of a message about the first cell that holds this."""
+        holds = "is empty" if cell == "" else f"holds {text_of(cell)!r}"
+        return f"Row {self.rows[self.cells.index(cell)]}, {self.label} {holds}"
+
+
+def text_of(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
+
+
+def folded(name: str) -> str:
+    """The same for two names that differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def fields_of(grid: Grid) -> list[Field]:
+    """The columns under the header; none if the grid holds no table."""
+    numbered = [
+        (number, cells)
+        for number, row in enumerate(grid.rows, start=1)
+        if _is_record(cells := [cell.strip() if isinstance(cell, str) else cell for cell in row])
+    ]
+    if len(numbered) < 2:
+        return []
+    start = _header_index([cells for _, cells in numbered[:_LEADING_ROWS]])
+    header_row, header = numbered[start]
+    if all(is_number(cell) for cell in header if cell != ""):
+        raise InputError(f"Row {header_row} holds only numbers. Put the columns' names above it.")
+    body = [(number, cells) for number, cells in numbered[start + 1 :] if cells != header]
+    numbers = [number for number, _ in body]
+    columns = zip_longest(header, *(cells for _, cells in body), fillvalue="")
+    return [
+        Field(text_of(name), position, cells, numbers)
+        for position, (name, *cells) in enumerate(columns, start=1)
+        if cells and (name != "" or any(cell != "" for cell in cells))
+    ]
+
+
+def _is_record(cells: Sequence[Cell]) -> bool:
+    """A single cell is a title or a note: a result needs both a coalition and a value."""
+    return _filled(cells) > 1
+
+
+def _filled(cells: Sequence[Cell]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _header_index(rows: Sequence[Sequence[Cell]]) -> int:
+    """The first row that spans the table. One blank is allowed, as above a column of row names."""
+    widths = Counter(map(_filled, rows))
+    usual = max(widths, key=lambda width: (widths[width], width))
+    start = next(index for index, row in enumerate(rows) if _filled(row) >= usual - 1)
+    # In a narrow table, a line such as "Exported:, 2024" is about as wide as the header.
+    while (
+        start + 2 < len(rows)
+        and _filled(rows[start + 1]) > _filled(rows[start])
+        and not any(map(is_number, rows[start + 1]))
+    ):
+        start += 1
+    return start

@@ -1,0 +1,121 @@
+"""A table of simulations, as read from a file or about to be written to one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.errors import InputError
+from shapmill.core.masks import coalition_name, ints_from_words
+from shapmill.core.outputs import Layout
+
+COALITION_HEADER = "coalition"
+REPLICATE_HEADER = "replicate"
+MAX_NAMED_CONFLICTS = 5
+_PRINTED = 1e-14  # the relative error of a number that a spreadsheet has cut to 15 digits
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A study's parameter values: all at the baseline, and by group those that change."""
+
+    baseline: Mapping[str, Any]
+    changes: Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Table:
+    groups: tuple[str, ...]
+    masks: Words
+    draws: Ints
+    layout: Layout
+    values: Floats  # (rows, layout.width)
+    notes: tuple[str, ...] = ()  # how the file was understood
+    rows: Sequence[int] = ()  # each row's number in the file
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def merged(self) -> "Table":
+        """One row for each simulation. Repeats must agree wherever both have a value."""
+        first = _first_alike(self.masks, self.draws)
+        values = self.values.copy()
+        sources: dict[int, Ints] = {}  # the row that each value of a kept row came from
+        conflicts = []
+        for row in np.flatnonzero(first != np.arange(len(self))).tolist():
+            kept = int(first[row])
+            source = sources.setdefault(kept, np.full(values.shape[1], kept))
+            for column in np.flatnonzero(_differ(values[kept], values[row]))[:1].tolist():
+                conflicts.append((row, column, values[kept, column], int(source[column])))
+            gaps = np.isnan(values[kept])
+            values[kept, gaps], source[gaps] = values[row, gaps], row
+        _refuse(
+            [
+                f"rows {self.rows[source]} and {self.rows[row]} are both {self._name(row)}, but "
+                + self._disagreement(column, before, values[row, column])
+                for row, column, before, source in conflicts[:MAX_NAMED_CONFLICTS]
+            ],
+            len(conflicts),
+            f"Delete one of each pair, or tell them apart in a column named {REPLICATE_HEADER!r}.",
+        )
+        return replace(self, values=values)._only(first == np.arange(len(self)))
+
+    def without(self, masks: Words, draws: Ints, values: Floats) -> "Table":
+        """The rows that are not among these stored ones, with which the others must agree."""
+        first = _first_alike(np.concatenate([masks, self.masks]), np.append(draws, self.draws))
+        stored = first[len(draws) :]
+        repeats = np.flatnonzero(stored < len(draws))
+        before = values[stored[repeats]].reshape(len(repeats), self.layout.width)
+        differ = _differ(before, self.values[repeats])
+        clashes = np.flatnonzero(differ.any(axis=1))
+        sentences = []
+        for clash in clashes[:MAX_NAMED_CONFLICTS].tolist():
+            row, column = int(repeats[clash]), int(differ[clash].argmax())
+            sentences.append(
+                f"the store and row {self.rows[row]} both hold {self._name(row)}, but "
+                + self._disagreement(column, before[clash, column], self.values[row, column])
+            )
+        _refuse(sentences, len(clashes), "Delete those rows, or import into a new store.")
+        fresh = self._only(stored >= len(draws))
+        if unused := np.count_nonzero(np.isnan(before) & ~np.isnan(self.values[repeats])):
+            note = (
+                f"Left out {unused:,} of the table's values, since a stored simulation is never "
+                "changed. Import the whole table into a new store to use them."
+            )
+            return replace(fresh, notes=(*self.notes, note))
+        return fresh
+
+    def _only(self, kept: Bools) -> "Table":
+        return replace(
+            self,
+            masks=self.masks[kept],
+            draws=self.draws[kept],
+            values=self.values[kept],
+            rows=np.asarray(self.rows)[kept].tolist(),
+        )
+
+    def _name(self, row: int) -> str:
+        name = coalition_name(ints_from_words(self.masks[[row]])[0], self.groups)
+        return f"{name} (replicate {self.draws[row]})" if self.draws.any() else name
+
+    def _disagreement(self, column: int, one: float, other: float) -> str:
+        return f"{self.layout.column_names()[column]} is {one} in one and {other} in the other"
+
+
+def _first_alike(masks: Words, draws: Ints) -> Ints:
+    """For each row, the first row with the same mask and draw."""
+    keys = np.column_stack([masks, draws.astype(np.uint64)])
+    _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return np.asarray(first[inverse.ravel()])
+
+
+def _differ(one: Floats, other: Floats) -> Bools:
+    return np.abs(one - other) > _PRINTED * np.abs(other)  # false wherever either is NaN
+
+
+def _refuse(sentences: Sequence[str], count: int, fix: str) -> None:
+    if sentences:
+        more = f"; and {count - len(sentences):,} more" if count > len(sentences) else ""
+        raise InputError(f"Results conflict: {'; '.join(sentences)}{more}. {fix}")
