@@ -1,0 +1,76 @@
+"""Finds complementary coalitions, and puts rows in an order that ignores how they were stored."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.masks import words_from_members
+from shapmill.methods.surrogate.kernel import signs_of
+
+
+def pair_keys(members: Bools) -> Words:
+    """A 64-bit hash that a coalition shares with its complement (SplitMix64's mixer)."""
+    keys = np.zeros(len(members), dtype=np.uint64)
+    for word in words_from_members(members ^ members[:, :1]).T:
+        keys = (keys ^ word) + 0x9E3779B97F4A7C15
+        keys = (keys ^ keys >> 30) * 0xBF58476D1CE4E5B9
+        keys = (keys ^ keys >> 27) * 0x94D049BB133111EB
+        keys ^= keys >> 31
+    return keys
+
+
+def spread_order(members: Bools) -> Ints:
+    """Rows in an order whose every prefix is spread over the sizes; the endpoints lead."""
+    sizes = members.sum(axis=1)
+    depths = np.minimum(sizes, members.shape[1] - sizes).astype(np.int16)
+    keys = pair_keys(members)
+    order = np.lexsort((members[:, 0], keys, depths))
+    keys, depths = keys[order], depths[order]
+    pair_numbers = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0)
+    turns = pair_numbers - pair_numbers[np.searchsorted(depths, depths)]
+    return order[np.argsort(turns, kind="stable")]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Coalitions laid out as: one of each complete pair, their complements, then the rest."""
+
+    rows: Ints  # where each came from
+    signs: Floats
+    n_pairs: int
+
+    @classmethod
+    def of(cls, members: Bools, rows: Ints) -> Self:
+        """The given rows of `members`, among which complements must be neighbours."""
+        keys = pair_keys(members[rows])
+        firsts = np.flatnonzero(keys[1:] == keys[:-1])
+        paired = np.concatenate([firsts, firsts + 1])
+        rows = np.concatenate([rows[paired], np.delete(rows, paired)])
+        return cls(rows, signs_of(members[rows]), len(firsts))
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.signs.shape[1])
+
+    @property
+    def spare(self) -> int:
+        """Pairs and lone rows beyond one for each group: the degrees of freedom."""
+        return len(self.rows) - self.n_pairs - self.n_groups
+
+    @property
+    def is_mostly_paired(self) -> bool:
+        """Whether the pairs alone make a sample worth fitting."""
+        return self.n_pairs > max(self.n_groups + 1, len(self.rows) / 4)
+
+    def rotated(self, by_row: Floats) -> Floats:
+        """Each pair's difference, then each pair's sum, both over sqrt(2); then the lone rows."""
+        first, second, lone = np.split(by_row, [self.n_pairs, 2 * self.n_pairs])
+        return np.concatenate([(first - second) / np.sqrt(2), (first + second) / np.sqrt(2), lone])
+
+    def observed(self, levels: Floats, odd: bool) -> tuple[Floats, Floats]:
+        """The signs and data that a kernel sees."""
+        if odd:
+            return self.signs[: self.n_pairs], self.rotated(levels)[: self.n_pairs]
+        return self.signs, levels
