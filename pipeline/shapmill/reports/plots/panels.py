@@ -1,0 +1,140 @@
+"""Which panels a figure has: a kind of plot, and the part of an output that it shows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapmill.core.decomposition import Attribution, Decomposition, Group
+from shapmill.core.errors import InputError, listing, suggest
+from shapmill.core.outputs import Output
+from shapmill.reports import wording
+from shapmill.reports.selection import (
+    COMPARISON_AXIS,
+    Index,
+    has_numbers,
+    is_estimate,
+    part,
+    spread,
+)
+
+# Each kind of plot, and what it cannot do without.
+NEEDS = {
+    "waterfall": "a value for every group",
+    "bars": "values or estimates",
+    "bounds": "bounds, which come from a partial table with assumptions",
+    "paths": "values of an array output",
+    "interactions": "interactions, which come from a full table of two or more groups",
+    "convergence": "the estimates of a budgeted run",
+}
+MOST_SEPARATE_CELLS = 3  # an axis this short reads better as panels than as a path
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`shown` is a single number's decomposition, or for paths has one axis."""
+
+    kind: str
+    shown: Attribution
+    groups: tuple[Group, ...]
+    terms: wording.Terms
+
+
+def panels_of(
+    decomposition: Decomposition, kind: str | None, most: int
+) -> tuple[list[Panel], list[str]]:
+    """Up to `most` panels, shared among the outputs, and sentences on what is left out."""
+    if kind is not None and kind not in NEEDS:
+        raise InputError(f"There is no plot of kind {kind!r}. {suggest(kind, NEEDS)}")
+    chosen, unable = [], []
+    for attribution in decomposition.attributions:
+        own_kind = kind or default_kind(decomposition, attribution)
+        if own_kind in kinds_of(attribution):
+            chosen.append((attribution, own_kind))
+        else:
+            unable.append(f"{attribution.output.name} ({attribution.status})")
+    if not chosen:
+        raise InputError(_why_not(decomposition, kind))
+
+    terms = wording.TERMS[decomposition.kind]
+    panels, possible = [], 0
+    for attribution, own_kind in chosen:
+        indices, count = _indices(attribution.output, own_kind, max(1, most // len(chosen)), most)
+        parts = (part(attribution, index) for index in indices)
+        panels += [Panel(own_kind, shown, decomposition.groups, terms) for shown in parts]
+        possible += count
+    del panels[most:]
+    cut = f"Showing {len(panels)} of {possible:,} panels: name an output or a cell for others."
+    left_out = f"Nothing to draw for {listing(unable, most=4)}."
+    return panels, [cut] * (possible > len(panels)) + [left_out] * bool(unable)
+
+
+def kinds_of(attribution: Attribution) -> list[str]:
+    """The kinds of plot that this output has the numbers for."""
+    valued, path = has_numbers(attribution.value), attribution.convergence
+    possible = {
+        "waterfall": bool(np.isfinite(attribution.value).all(axis=0).any()),
+        "bars": valued,
+        "bounds": has_numbers(attribution.bounds),
+        "paths": valued and bool(attribution.output.axes),
+        "interactions": has_numbers(attribution.interactions),
+        "convergence": path is not None and has_numbers(path.value),
+    }
+    return [kind for kind in NEEDS if possible[kind]]
+
+
+def default_kind(decomposition: Decomposition, attribution: Attribution) -> str:
+    """The plot that shows most of what is known, and hides none of the doubt."""
+    output, kinds = attribution.output, kinds_of(attribution)
+    if "bars" not in kinds:
+        return "bounds"
+    if output.axes:
+        axis = output.axes[_path_axis(output)]
+        if axis.name != COMPARISON_AXIS and len(axis.labels) > MOST_SEPARATE_CELLS:
+            return "paths"
+    if attribution.status == "partial" and "bounds" in kinds:
+        return "bounds"
+    if is_estimate(attribution) or decomposition.kind == "variance" or "waterfall" not in kinds:
+        return "bars"
+    return "waterfall"
+
+
+def _path_axis(output: Output) -> int:
+    """The axis most like time: not the comparisons, then long, then labelled by numbers."""
+
+    def likeness(at: int) -> tuple[bool, bool, bool, int]:
+        axis = output.axes[at]
+        long = len(axis.labels) > MOST_SEPARATE_CELLS
+        numeric = not any(isinstance(label, str) for label in axis.labels)
+        return axis.name != COMPARISON_AXIS, long, numeric, len(axis.labels)
+
+    return max(range(len(output.axes)), key=likeness)
+
+
+def _indices(output: Output, kind: str, share: int, most: int) -> tuple[list[Index], int]:
+    """Where an output's panels are, and how many it has in all. One with many gets `share`."""
+    along = _path_axis(output) if kind == "paths" else None
+    shape = tuple(1 if at == along else length for at, length in enumerate(output.shape))
+    count = math.prod(shape)
+    indices: list[Index] = [
+        tuple(slice(None) if at == along else entry for at, entry in enumerate(index))
+        for index in spread(shape, count if count <= most else share)
+    ]
+    return indices, count
+
+
+def _why_not(decomposition: Decomposition, kind: str | None) -> str:
+    if not decomposition.attributions:
+        return "There is nothing to plot yet: no simulation has returned."
+    names = listing(repr(each.output.name) for each in decomposition.attributions)
+    held = {kind for each in decomposition.attributions for kind in kinds_of(each)}
+    if kind is None or not held:
+        return (
+            f"There is nothing to plot for {names}: no values and no finite bounds."
+            " The text report says why."
+        )
+    others = ", ".join(other for other in NEEDS if other in held)
+    return (
+        f"A plot of kind {kind!r} needs {NEEDS[kind]}. This result has none for {names}."
+        f" It can be plotted as {others}."
+    )
