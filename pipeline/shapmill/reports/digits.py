@@ -36,12 +36,13 @@ class Digits:
     @classmethod
     def for_values(cls, values: ArrayLike, interval: Floats | None = None) -> Self:
         """Four digits of the largest value, or two of the median half-width of (rows, 2) ends."""
-        largest = _largest(values) or _largest(interval)
+        error = _typical_error(interval)
+        largest = max(_largest(values), error)
         size = _magnitude(largest)
         exponent = 0 if size in PLAIN_MAGNITUDES else size
-        if error := _typical_error(interval):
+        if error:
             place = max(_magnitude(error) - ERROR_DIGITS, size - MOST_DIGITS) + 1
-            return cls(place, max(exponent, place) if exponent else 0)
+            return cls(place, exponent)
         return cls(min(size - EXACT_DIGITS + 1, exponent), exponent, ROUNDING_NOISE * largest)
 
     @classmethod
@@ -94,8 +95,8 @@ class Digits:
 
     def _written(self, value: float, rounding: str) -> str:
         units = Decimal(float(value)).scaleb(2 * self.percent - self.place)
-        # Rounding twice keeps 0.30000000000000004 from being rounded up to 0.31.
-        whole = int(Decimal(f"{units:.7f}").to_integral_value(rounding))
+        # Rounding twice keeps a solver's 0.30000001 from being rounded up to 0.31.
+        whole = int(Decimal(f"{units:.3f}").to_integral_value(rounding))
         mantissa = Decimal(whole).scaleb(self.place - self.exponent)
         suffix = "%" if self.percent else f"e{self.exponent}" if self.exponent else ""
         return f"{mantissa:f}{suffix}"
@@ -106,7 +107,7 @@ def _magnitude(value: float) -> int:
     return Decimal(f"{value:.6e}").adjusted() if value else 0
 
 
-def _largest(values: ArrayLike | None) -> float:
+def _largest(values: ArrayLike) -> float:
     sizes = np.abs(np.asarray(values, dtype=float))
     return float(sizes.max(initial=0.0, where=np.isfinite(sizes)))
 

@@ -52,7 +52,11 @@ _ACCENTS = dict(
     )
 )
 _MATH_ACCENTS = dict(
-    zip("\u0301\u0302\u0303\u0304\u0307", ["acute", "hat", "tilde", "bar", "dot"], strict=True)
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307",
+        ["grave", "acute", "hat", "tilde", "bar", "breve", "dot"],
+        strict=True,
+    )
 )
 _NATIVE = re.compile(r"[ -~\xa0-\u017fȘșȚț–—‘’“”†‡•…‰€™]")  # what LaTeX reads from UTF-8 unaided
 _NOT_NATIVE = "ĦħĸĿŀŉŦŧſ"
@@ -87,14 +91,16 @@ def _script(letter: str) -> str | None:
 
 
 def _accented(letter: str) -> str | None:
-    *inner, accent = unicodedata.normalize("NFD", letter)
-    if not inner or accent not in _ACCENTS:
+    """Text accents sit only on plain letters, so Greek and stacked ones are set in maths."""
+    parts = unicodedata.normalize("NFD", letter)
+    base, accent = unicodedata.normalize("NFC", parts[:-1]), parts[-1]
+    written = _letter(base) if base else None
+    if written is None or accent not in _ACCENTS:
         return None
-    base = unicodedata.normalize("NFC", "".join(inner))
-    if base in _MATH and (command := _MATH_ACCENTS.get(accent)):
-        return rf"\ensuremath{{\{command}{{{_MATH[base]}}}}}"
-    written = _letter(base)
-    return written and rf"\{_ACCENTS[accent]}{{{written}}}"
+    if not base.isascii() and accent in _MATH_ACCENTS:
+        inner = _MATH.get(base, rf"\mbox{{{written}}}")
+        return rf"\ensuremath{{\{_MATH_ACCENTS[accent]}{{{inner}}}}}"
+    return rf"\{_ACCENTS[accent]}{{{written}}}"
 
 
 def _beyond_pdflatex(letter: str) -> str:

@@ -17,7 +17,7 @@ from shapmill.core.errors import InputError
 from shapmill.reports.plots import diagnostics, paths, rows
 from shapmill.reports.plots.panels import Panel, panels_of
 from shapmill.reports.plots.style import GREY, LONGEST_NAME, SMALL, STYLE, wrapped
-from shapmill.reports.selection import has_numbers, is_estimate, top_rows
+from shapmill.reports.selection import has_numbers, is_comparison, is_estimate, top_rows
 
 DRAW = {
     "waterfall": rows.waterfall,
@@ -78,13 +78,14 @@ def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS
     panels, left_out = panels_of(decomposition, kind, most)
     across = _columns(panels)
     heights = [max(map(_height, panels[at : at + across])) for at in range(0, len(panels), across)]
-    with rc_context(STYLE):  # type: ignore[arg-type]
+    with rc_context(STYLE):
         figure = Chart((WIDTH, sum(heights) + 0.75 * len(heights) + 0.45), layout="constrained")
         grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
         captions = [
             _draw_panel(figure.add_subplot(grid[divmod(at, across)]), panel, TITLE_WIDTHS[across])
             for at, panel in enumerate(panels)
         ]
+        _share_scale(figure, decomposition, panels)
         sentences = dict.fromkeys(
             sentence for caption in [*captions, left_out] for sentence in caption
         )
@@ -97,7 +98,7 @@ def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS
 
 def _draw_panel(axes: Axes, panel: Panel, title_width: int) -> list[str]:
     shown = panel.shown
-    standing = shown.status
+    standing: str = shown.status
     if is_estimate(shown) and has_numbers(shown.value):
         standing = "estimated"
     title = shown.output.name if standing == "exact" else f"{shown.output.name} ({standing})"
@@ -110,6 +111,16 @@ def _draw_panel(axes: Axes, panel: Panel, title_width: int) -> list[str]:
     axes.text(0.5, 0.5, "Nothing is known here", ha="center", color=GREY, transform=axes.transAxes)
     axes.set_axis_off()
     return []
+
+
+def _share_scale(figure: Figure, decomposition: Decomposition, panels: Sequence[Panel]) -> None:
+    """Comparisons of one number are there to be compared, so their bars have one scale."""
+    first, *others = (attribution.output for attribution in decomposition.attributions)
+    compared = not others and is_comparison(first) and len(first.axes) == 1
+    if compared and panels[0].kind in ("waterfall", "bars"):
+        limits = [limit for axes in figure.axes if axes.axison for limit in axes.get_xlim()]
+        for axes in figure.axes:
+            axes.set_xlim(min(limits), max(limits))
 
 
 def _columns(panels: Sequence[Panel]) -> int:
@@ -131,6 +142,5 @@ def _height(panel: Panel) -> float:
 
 
 def _save(figure: Figure, target: Path | IO[bytes], suffix: str) -> None:
-    # Journals refuse the Type 3 fonts that matplotlib embeds by default.
-    with rc_context({**STYLE, "pdf.fonttype": 42, "svg.hashsalt": "shapmill"}):  # type: ignore[arg-type]
+    with rc_context(STYLE):
         figure.savefig(target, format=suffix, dpi=DOTS_PER_INCH, metadata=METADATA[suffix])

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -20,7 +21,7 @@ INK, GREY, PALE = "#1A1A1A", "#767676", "#D9D9D9"
 SMALL = 8
 LONGEST_NAME = 40
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
@@ -33,6 +34,8 @@ STYLE = {
     "hatch.linewidth": 0.5,
     "legend.fontsize": SMALL,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
+    "svg.hashsalt": "shapmill",  # or ids are random, and no two files are the same
     "text.parse_math": True,  # or the backslashes that `literal` adds would show
     "text.usetex": False,
 }

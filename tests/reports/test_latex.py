@@ -1,0 +1,89 @@
+import shutil
+import subprocess
+import unicodedata
+
+import numpy as np
+import pytest
+
+from reports import examples
+from reports.examples import attribution, result
+from shapmill.reports.latex_names import escape
+
+needs_tex = pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")),
+    reason="pdflatex and pdftotext are not both on PATH",
+)
+T1 = r"\usepackage[T1]{fontenc}\usepackage{lmodern}"
+
+
+def compiled(folder, body, preamble=""):
+    """The text of the PDF and the log, from an article that loads booktabs."""
+    (folder / "paper.tex").write_text(
+        f"\\documentclass{{article}}\\usepackage{{booktabs}}{preamble}\n"
+        f"\\begin{{document}}\n{body}\n\\end{{document}}\n",
+        encoding="utf-8",
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape"]
+    run = subprocess.run([*command, "paper.tex"], cwd=folder, capture_output=True)
+    log = run.stdout.decode(errors="replace")
+    assert run.returncode == 0, log[-2000:]
+    text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=folder)
+    return text.decode(), log
+
+
+def squeezed(text):
+    return "".join(unicodedata.normalize("NFKC", text).split())
+
+
+def test_numbers_are_set_as_maths():
+    assert r"Tariff & $-0.300{\times}10^{-9}$ & $-30.0\%$ \\" in examples.scaled(1e-9).to_latex()
+
+
+def test_a_comparison_spans_its_block():
+    latex = examples.compared().to_latex()
+    assert latex.count(r"\begin{tabular}") == 1
+    assert r"\multicolumn{2}{c}{US \ensuremath{\rightarrow} Korea}" in latex
+    assert r"\cmidrule(l){2-3} \cmidrule(l){4-5} \cmidrule(l){6-7}" in latex
+
+
+@needs_tex
+def test_bare_tabulars_go_in_the_users_own_float(tmp_path):
+    bare = examples.exact().to_latex(output="gdp", bare=True)
+    text, _ = compiled(tmp_path, f"\\begin{{table}}\\caption{{Mine}}\n{bare}\\end{{table}}")
+    assert squeezed(text).startswith("Table1:MineGroupValueShareFiringcost120.065.8%")
+
+
+@needs_tex
+def test_every_table_compiles_and_fits_the_page(tmp_path):
+    wordy = [f"Parameter {k} with a very long and careful description of it" for k in range(30)]
+    results = [
+        *(build() for build in examples.EVERY.values()),
+        *(examples.estimated(40), examples.estimated(120), examples.paths(12, 10_000)),
+        *(examples.scaled(1e-9, 1), examples.scaled(1, 1e9)),
+        result(wordy, attribution("y", np.ones(30))),
+        result("AB", *(attribution(f"y{k}", [1.0, 2.0]) for k in range(80))),
+    ]
+    body = "\\clearpage\n".join(each.to_latex(detail=True) for each in results)
+    text, log = compiled(tmp_path, body)
+    assert "Overfull" not in log
+    assert "too large" not in log
+    assert "Tariff0.235[0.194,0.275]15.6%[12.6%,18.7%]" in squeezed(text)
+    assert all(last in text for last in ("Parameter 120", "y79"))
+
+
+@needs_tex
+def test_names_come_out_as_typed(tmp_path):
+    text, _ = compiled(tmp_path, examples.awkward().to_latex(), T1)
+    # The fonts give their Greek Delta the code of the increment sign.
+    found = squeezed(text).replace("\N{INCREMENT}", "\N{GREEK CAPITAL LETTER DELTA}")
+    for name in (*examples.AWKWARD_NAMES, "$y_t$ & <i>50%</i>", "$a^$"):
+        assert squeezed(name) in found
+
+
+@needs_tex
+@pytest.mark.parametrize("preamble", ["", T1])
+def test_no_character_stops_pdflatex(tmp_path, preamble):
+    codes = [*range(0x500), *range(0x1D00, 0x2300), *range(0x4E00, 0x4E04), 0x1F600]
+    body = "\n\n".join(escape(f"{chr(code)} a{chr(code)}") for code in codes)
+    text, _ = compiled(tmp_path, body, preamble)
+    assert "[U+4E00]" in text
