@@ -69,7 +69,7 @@ def as_frame(decomposition: Decomposition) -> "pd.DataFrame":
     import pandas as pd
 
     header = _header(decomposition)
-    frames = map(pd.DataFrame, _parts(decomposition, lambda name: name, np.asarray))
+    frames = map(pd.DataFrame, _parts(decomposition, _entry, np.asarray))
     if not decomposition.attributions:
         return pd.DataFrame(columns=header)
     return pd.concat(frames, ignore_index=True).reindex(columns=header).infer_objects()
@@ -120,6 +120,10 @@ def _parts(
             key: np.moveaxis(np.broadcast_to(array, shape), 0, -1).ravel()
             for key, array in arrays.items()
         }
+
+
+def _entry(entry: object) -> object:
+    return np.nan if entry is None else entry
 
 
 def _field(entry: object) -> str:
