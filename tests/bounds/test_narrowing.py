@@ -13,8 +13,8 @@ def assumptions(n, assume=RISING):
     return parse_assume(assume, names(n)).for_columns(LAYOUT)
 
 
-def order_of(levels, n):
-    design, order = NarrowingDesign(n, lambda: assumptions(n)), []
+def order_of(levels, n, assume=RISING):
+    design, order = NarrowingDesign(n, lambda: assumptions(n, assume)), []
     while masks := design.ask(2):
         design.tell(masks, levels[masks, None])
         order += masks
@@ -38,10 +38,11 @@ def test_every_coalition_is_asked_once_whatever_the_order_of_results(n, assume):
     assert sorted(asked + stored) == list(range(2**n))
 
 
-@pytest.mark.parametrize("power", [0.5, 1, 3])
-def test_the_width_halves_in_half_the_simulations_of_mask_order(power):
+@pytest.mark.parametrize("link", [np.sqrt, abs, np.square, lambda x: np.tanh(8 * x - 4)])
+def test_the_width_halves_in_half_the_simulations_of_mask_order(link):
     n = 10
-    levels = (members(n) @ np.random.default_rng(0).exponential(size=n)) ** power
+    weights = np.random.default_rng(0).exponential(size=n)
+    levels = link(members(n) @ weights / weights.sum())
 
     def width(masks):
         bounds = bounds_at(masks, levels[masks], n, RISING, min_norm=False)
@@ -56,6 +57,7 @@ def test_the_width_halves_in_half_the_simulations_of_mask_order(power):
 def test_the_order_does_not_depend_on_the_units():
     levels = (members(6) @ np.random.default_rng(0).exponential(size=6)) ** 2
     assert order_of(levels * 1e-9, 6) == order_of(levels, 6) == order_of(levels * 1e9, 6)
+    assert order_of(-levels, 6, {"monotone": "decreasing"})[:14] == order_of(levels, 6)[:14]
 
 
 def test_a_coalition_that_is_pinned_down_is_worth_least():

@@ -93,7 +93,6 @@ REFUSED = [
     ("A;y\n0;1,5\n1;2.5\n", None, "other decimal mark"),
     ("A,y\n0,1.5\n1,#DIV/0!\n", None, "Row 3, column 'y' holds '#DIV/0!'"),
     ("A,y\n0,1.5\n1,(0.2)\n", None, "not a number"),
-    ("A,y\n0,1.5\n1,inf\n", None, "Write NaN"),
     ("A,y\n0,2,5\n1,2,7\n", None, "Row 2, column 3 .* no name"),
     ("A,y,y\n0,2,5\n1,2,7\n", None, "Columns 2 and 3 are both named 'y'"),
     ("A,replicate,y\n0,0.5,5\n1,0,7\n", None, "replicates are numbered"),

@@ -14,7 +14,7 @@ from shapmill.tablefiles.reading import read_table
 from shapmill.tablefiles.table import Table
 from shapmill.tablefiles.writing import write_table
 
-GDP = Output("gdp", (Axis("gdp_dim_0", ("north", "south")), Axis("gdp_dim_1", (2020, 2021))))
+GDP = Output("gdp", (Axis("gdp_0", ("north", "south")), Axis("gdp_1", (2020, 2021))))
 SHAPES = {
     "plain": (("A", "B"), [Output("y")], [0, 1, 2, 3], [0, 0, 0, 0]),
     "arrays and replicates": (("A", "B"), [GDP, Output("y[0] z")], [0, 0, 3], [0, 1, 0]),
@@ -31,7 +31,7 @@ def table_of(groups, outputs, masks, draws):
     random = np.random.default_rng(0)
     values = random.normal(size=(len(masks), layout.width))
     values *= 10.0 ** random.integers(-300, 300, values.shape)
-    values.flat[1:4] = [np.nan, -0.0, 0.1 + 0.2][: values.size - 1]
+    values.flat[1:5] = [np.nan, -0.0, 0.1 + 0.2, -np.inf][: values.size - 1]
     return Table(groups, words_from_ints(masks, len(groups)), np.array(draws), layout, values)
 
 

@@ -41,8 +41,8 @@ def inferred(fields: Sequence[Field], draws: Ints) -> Membership:
     if names := next(filter(None, map(_listed_groups, fields)), None):
         found = with_groups(fields, names, None)
         # Labels such as L+T beside columns Labour and Trade: either could be the groups.
-        others = {switches(field).tobytes() for field in binary if field not in found.fields}
-        if len(names) > 1 and others.issuperset(column.tobytes() for column in found.members.T):
+        flags = {switches(field).tobytes() for field in binary if field not in found.fields}
+        if len(names) > 1 and flags.issuperset(column.tobytes() for column in found.members.T):
             raise _ambiguous(binary)
         return found
     for field in fields[: fields.index(binary[-1])] if binary else fields[:1]:

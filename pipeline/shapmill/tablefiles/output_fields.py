@@ -52,8 +52,6 @@ def _read_until_wrong(fields: Sequence[Field], mark: str) -> Floats:
         for cell in field.cells:
             if (value := number(cell, mark)) is None:
                 return np.array(values)
-            if math.isinf(value):
-                raise InputError(f"{field.where(cell)}. Write NaN for an undefined output.")
             values.append(value)
     return np.array(values)
 
@@ -87,7 +85,7 @@ def _stem(name: str) -> str | None:
 def _array(name: str, cells: list[str]) -> Output | None:
     labels = [cell[len(name) + 1 : -1].split(", ") for cell in cells]
     axes = tuple(
-        Axis(f"{name}_dim_{axis}", tuple(map(_label, dict.fromkeys(along))))
+        Axis(f"{name}_{axis}", tuple(map(_label, dict.fromkeys(along))))
         for axis, along in enumerate(zip(*labels, strict=False))
     )
     output = Output(name, axes)

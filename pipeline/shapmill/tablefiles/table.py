@@ -112,7 +112,8 @@ def _first_alike(masks: Words, draws: Ints) -> Ints:
 
 
 def _differ(one: Floats, other: Floats) -> Bools:
-    return np.abs(one - other) > _PRINTED * np.abs(other)  # false wherever either is NaN
+    alike = np.isclose(one, other, rtol=_PRINTED, atol=0)
+    return np.asarray(~(alike | np.isnan(one) | np.isnan(other)))
 
 
 def _refuse(sentences: Sequence[str], count: int, fix: str) -> None:

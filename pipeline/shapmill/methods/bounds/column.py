@@ -78,16 +78,17 @@ def _bound_listed(
             raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
     if not assumptions.shape and all(len(residual.weights) < 2 for residual in rest):
         return Finding(np.sort(closed_form(fit, assumptions)))
+    tighter = outer.with_end_steps(column, assumptions)
+    fit = envelopes(column, tighter, rest)
+    limits = closed_form(fit, tighter)
     try:
         programme = _programme(column, assumptions, deadline)
         _refute(_joint_conflict(programme))
-        return Finding(np.sort(programme.limits()))
+        return Finding(np.sort(programme.limits(limits)))
     except Unsolved as reason:
-        tighter = outer.with_end_steps(column, assumptions)
-        fit = envelopes(column, tighter, rest)
         if fit.crossed.any():
             raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
-        return _outer(column, closed_form(fit, tighter), str(reason))
+        return _outer(column, limits, str(reason))
 
 
 def _outer(column: Column, limits: Floats, reason: str) -> Finding:

@@ -2,24 +2,27 @@
 
 The widths of all groups' bounds add up to at most sum over S of c(S) (U(S) - L(S)), where U and L
 are the envelopes and c(S) = s w(s - 1) + (n - s) w(s) is proportional to 1 / C(n, s). Simulating
-S removes its term, so the largest term goes first.
+S removes its term, so the largest term goes first. After the first 2 n + 2, and for as long as it
+is cheap, the choice also counts what S would say about other coalitions.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, combinations, islice
+from itertools import combinations, islice
 
 import numpy as np
 
 from shapmill.core.arrays import Floats, Words
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.methods.bounds.assumptions import Assumptions
-from shapmill.methods.bounds.envelopes import envelopes, residuals
+from shapmill.methods.bounds.envelopes import Envelopes, envelopes, residuals
 from shapmill.methods.bounds.known import Coalitions, Column
+from shapmill.methods.bounds.lookahead import Outlook, by_expected_gain
 
 MAX_SCORED_GROUPS = 20  # with more, the order goes by c(S) alone
 MAX_SCORED_COLUMNS = 16
 MAX_SCORED_LEVELS = 1 << 20  # over all columns
+MAX_LOOKAHEAD = 256  # choices, shared among the columns
 _GROWTH = 1.25  # results are scored again each time that their number has grown by this factor
 _LATE = 1024  # and after this many, each time that it has doubled
 
@@ -63,16 +66,25 @@ class NarrowingDesign:
         return asked
 
     def _by_score(self, assumptions: Sequence[Assumptions]) -> Iterator[int]:
-        n_groups = self._n_groups
+        n_groups, every = self._n_groups, 1 << self._n_groups
         coalitions = Coalitions(np.concatenate(self._masks), ("",) * n_groups)
-        columns = (Column.of(coalitions, levels) for levels in np.concatenate(self._values).T)
-        gaps = sum(map(_relative_gaps, columns, assumptions), start=np.zeros(1 << n_groups))
+        columns = [Column.of(coalitions, levels) for levels in np.concatenate(self._values).T]
+        fits = list(map(_envelopes, columns, assumptions))
         layers = np.array([math.comb(n_groups, size) for size in range(n_groups + 1)])
+        weights = 1 / layers[np.bitwise_count(np.arange(every))]
         # The small constant leaves coalitions that are pinned down in the order of their weight.
-        scores = (gaps + 1e-6) / layers[np.bitwise_count(np.arange(1 << n_groups))]
+        scores = weights * sum(map(_relative_gaps, fits), start=np.full(every, 1e-6))
         # Single precision keeps rounding in the output's last bits from breaking ties.
-        order = np.argsort(-scores.astype(np.float32), kind="stable")
-        return chain([0, (1 << n_groups) - 1], map(int, order))
+        order = map(int, np.argsort(-scores.astype(np.float32), kind="stable"))
+        yield from (0, every - 1)
+        while len(self._taken) < min(2 * n_groups + 2, every):
+            yield next(order)
+        until = min(every, min(MAX_LOOKAHEAD, MAX_SCORED_LEVELS >> n_groups) // len(columns))
+        if len(self._taken) < until:
+            each = zip(columns, assumptions, fits, strict=True)
+            outlooks = [Outlook(*parts) for parts in each if Outlook.applies(*parts[1:])]
+            yield from by_expected_gain(outlooks, weights, self._taken, until if outlooks else 0)
+        yield from order
 
 
 def worth_most(
@@ -100,9 +112,12 @@ def _choose_columns(assumptions: Sequence[Assumptions], n_groups: int) -> dict[i
     return {column: assumptions[column] for column in columns[::stride]}
 
 
-def _relative_gaps(column: Column, assumptions: Assumptions) -> Floats:
+def _envelopes(column: Column, assumptions: Assumptions) -> Envelopes:
+    return envelopes(column, assumptions, residuals(column, assumptions))
+
+
+def _relative_gaps(fit: Envelopes) -> Floats:
     """U - L as a fraction of the widest finite one; an open gap counts as twice that."""
-    fit = envelopes(column, assumptions, residuals(column, assumptions))
     gaps = (fit.greatest - fit.least).clip(min=0)
     widest = gaps.max(where=gaps < np.inf, initial=0.0)
     return np.asarray((gaps / (widest or 1.0)).clip(max=2.0))

@@ -24,7 +24,13 @@ from shapmill.methods.bounds.known import Column
 from shapmill.methods.exact import shapley_values, size_weights
 
 _SOLVER_NOISE = 1e-7  # of the output's spread
-_UNBOUNDED = ("unbounded", "infeasible_or_unbounded")
+_FAR = 1e5  # spreads
+_CLARABEL = {
+    "direct_solve_method": "faer",
+    "max_threads": 1,
+    "tol_gap_abs": 1e-10,
+    "tol_gap_rel": 1e-10,
+}
 
 
 class _Compiled:
@@ -45,7 +51,10 @@ class _Compiled:
         left = self.matrix @ self.levels
         self.nearly_feasible = left - excess <= self.limits
         self.least_violation = cp.Problem(cp.Minimize(excess), [self.nearly_feasible])
-        self.extreme = cp.Problem(cp.Minimize(self.direction @ self.levels), [left <= self.limits])
+        value = self.direction @ self.levels
+        self.extreme = cp.Problem(cp.Minimize(value), [left <= self.limits])
+        # -1 if `extreme` is unbounded, else 0: far quicker than waiting for a solver to notice.
+        self.escape = cp.Problem(cp.Minimize(value), [left <= 0, value >= -1])
         self.nearest = cp.Problem(
             cp.Minimize(sum_squares(gaps)),
             [left <= self.limits, gaps == self.to_values @ self.levels + self.offset],
@@ -71,12 +80,14 @@ class Programme:
         self._known_part = shapley_values(levels) / self._scale
         self._rounding = 2 * column.rounding / self._scale
         self._deadline = deadline
+        # A shape's many degenerate rows take the simplex method ten times as long.
+        self._method = "ipm" if assumptions.shape and len(limits) > 1000 else "simplex"
 
     def conflict(self) -> list[str]:
         """Assumptions that cannot all hold: those that price the least violation."""
         parts = self._parts
         parts.limits.value = self._limits
-        self._solve(parts.least_violation, cp.HIGHS)
+        self._solve(parts.least_violation)
         violation = (parts.matrix @ parts.levels.value - self._limits).max(initial=0.0)
         if violation > self._rounding + _SOLVER_NOISE:
             prices = np.asarray(parts.nearly_feasible.dual_value)
@@ -85,42 +96,51 @@ class Programme:
         self._limits += violation  # only rounding, but it would make the next programmes fail
         return []
 
-    def limits(self) -> Floats:
-        """SLB and SUB, shaped (groups, 2), once `conflict` has found none."""
+    def limits(self, outer: Floats) -> Floats:
+        """SLB and SUB, once `conflict` has found none. Only an open side of `outer` can be open."""
         parts = self._parts
         parts.limits.value = self._limits
-        found = np.empty((len(parts.to_values), 2))
+        found = outer.copy()
         for group, weights in enumerate(parts.to_values):
             for side, sign in enumerate((1, -1)):
                 # Weights fall as 2**-n; the solver's tolerances suit a smallest one of 1.
                 parts.direction.value = sign * weights / np.abs(weights).min()
-                is_open = self._solve(parts.extreme, cp.HIGHS, _UNBOUNDED) in _UNBOUNDED
-                found[group, side] = -sign * np.inf if is_open else weights @ parts.levels.value
-        return np.asarray((found + self._known_part[:, None]) * self._scale)
+                if np.isfinite(outer[group, side]) or self._solve(parts.escape) > -0.5:
+                    self._solve(parts.extreme)
+                    found[group, side] = self._values()[group]
+        return found
 
     def minimum_norm(self, total: float) -> Floats:
         parts = self._parts
         equal_split = total / len(parts.to_values)
         if not len(self._limits):
             return self._unconstrained_minimum_norm(equal_split)
-        parts.limits.value = self._limits + self._rounding
+        # A limit such as 1e12 defeats the solver. A nearer one that goes unused changes nothing.
+        parts.limits.value = np.minimum(self._limits, _FAR) + self._rounding
         parts.offset.value = self._known_part - equal_split / self._scale
-        self._solve(parts.nearest, cp.CLARABEL, ("optimal_inaccurate",))
+        self._solve(parts.nearest)
+        if (parts.matrix @ parts.levels.value > 0.99 * _FAR).any():
+            raise Unsolved("it needs levels far beyond the known ones")
+        return self._values()
+
+    def _values(self) -> Floats:
+        parts = self._parts
         return np.asarray((parts.to_values @ parts.levels.value + self._known_part) * self._scale)
 
     def _unconstrained_minimum_norm(self, equal_split: float) -> Floats:
         known, to_values = self._known_part * self._scale, self._parts.to_values
         return np.asarray(known + to_values @ np.linalg.lstsq(to_values, equal_split - known)[0])
 
-    def _solve(self, problem: cp.Problem, solver: str, accepted: tuple[str, ...] = ()) -> str:
+    def _solve(self, problem: cp.Problem) -> float:
         options: dict[str, Any] = {"time_limit": seconds_left(self._deadline)}
-        if solver == cp.CLARABEL:
-            options |= {"direct_solve_method": "faer", "max_threads": 1}
-            options |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel"), 1e-10)
+        if problem is self._parts.nearest:
+            options |= {"solver": cp.CLARABEL, **_CLARABEL}
+        else:
+            options |= {"solver": cp.HIGHS, "highs_options": {"solver": self._method}}
         # cvxpy raises ValueError for a status that it does not know.
         with suppress(cp.SolverError, ValueError), warnings.catch_warnings(action="ignore"):
-            problem.solve(solver=solver, warm_start=False, **options)
-            if problem.status in ("optimal", *accepted):
-                return str(problem.status)
+            least = problem.solve(warm_start=False, **options)
+            if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+                return float(least)
         seconds_left(self._deadline)
         raise Unsolved("the solver did not converge")
