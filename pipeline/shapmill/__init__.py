@@ -1,1 +1,41 @@
 """Group Shapley decompositions of expensive simulators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from shapmill.core.errors import InputError, RunError, ShapmillError
+from shapmill.core.version import __version__
+
+if TYPE_CHECKING:
+    from shapmill.api.reporting import decompose, report
+    from shapmill.api.study import Study
+    from shapmill.reports.result import Result
+
+__all__ = [
+    "InputError",
+    "Result",
+    "RunError",
+    "ShapmillError",
+    "Study",
+    "__version__",
+    "decompose",
+    "report",
+]
+
+# Loaded on first use, so that `shapmill --help` and each worker's child start at once.
+_HOMES = {
+    "Result": "reports.result",
+    "Study": "api.study",
+    "decompose": "api.reporting",
+    "report": "api.reporting",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shapmill' has no attribute {name!r}")
+    return getattr(import_module(f"shapmill.{_HOMES[name]}"), name)

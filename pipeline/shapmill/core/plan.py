@@ -14,6 +14,8 @@ class Plan(Protocol):
     Whatever was asked and is not yet told is in flight.
     """
 
+    learns_from_values: bool  # if not, it need not be told a wide store's values
+
     def tell(self, rows: Rows) -> None: ...
 
     def ask(self, count: int) -> Tasks:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.masks import words_from_ints
 
 
 class Status(IntEnum):
@@ -53,6 +54,17 @@ class Tasks:
     def __getitem__(self, which: slice | Ints | Bools) -> Self:
         return type(self)(self.masks[which], self.draws[which])
 
+    @property
+    def keys(self) -> Words:
+        """One row of words that tells each task from any other."""
+        return np.column_stack([self.masks, self.draws.astype(np.uint64)])
+
+    @classmethod
+    def crossing(cls, masks: Sequence[int], draws: Sequence[int], n_bits: int) -> Self:
+        """Every draw of the first mask, then of the second, and so on."""
+        words = words_from_ints(masks, n_bits).repeat(len(draws), axis=0)
+        return cls(words, np.tile(np.array(draws, dtype=np.int64), len(masks)))
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(
@@ -77,3 +89,28 @@ class Rows:
     @property
     def done(self) -> Bools:
         return np.asarray(self.status == Status.DONE)
+
+    @classmethod
+    def returned(cls, tasks: Tasks, values: Floats, seconds: Floats | None = None) -> Self:
+        status = np.full(len(tasks), Status.DONE, dtype=np.uint8)
+        return cls(
+            tasks, status, np.full(len(tasks), np.nan) if seconds is None else seconds, values
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        # Failures that came before any result had no columns to fill.
+        width = max(part.values.shape[1] for part in parts)
+        values = np.full((sum(map(len, parts)), width), np.nan)
+        failures, start = {}, 0
+        for part in parts:
+            values[start : start + len(part), : part.values.shape[1]] = part.values
+            failures.update({start + row: failure for row, failure in part.failures.items()})
+            start += len(part)
+        return cls(
+            Tasks.join([part.tasks for part in parts]),
+            np.concatenate([part.status for part in parts]),
+            np.concatenate([part.seconds for part in parts]),
+            values,
+            failures,
+        )

@@ -1,0 +1,5 @@
+import sys
+
+from shapmill.cli.main import main
+
+sys.exit(main())

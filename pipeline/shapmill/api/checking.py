@@ -1,0 +1,124 @@
+"""Trying a study out before it is run."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shapmill.api.runners import Venue
+from shapmill.api.running import run_plan, save_rows
+from shapmill.core.decomposition import Decomposition
+from shapmill.core.errors import RunError, listing
+from shapmill.core.masks import ints_from_words
+from shapmill.core.table import Table
+from shapmill.core.tasks import Tasks
+from shapmill.core.units import counted, format_seconds
+from shapmill.execution.early_stop import EarlyStop, describe
+from shapmill.execution.simulator.caller import Job
+from shapmill.methods.plans.choice import MOST_EXACT_SIMULATIONS, exact_size
+from shapmill.methods.plans.listed import ListedPlan
+from shapmill.methods.reduce.analysis import Analysis
+from shapmill.store.log import MemoryLog
+from shapmill.store.manifest import Manifest
+
+_SECONDS_WORTH_KEEPING = 10
+_ROUNDING = 1e-10  # threads that add in another order are not randomness
+_MOST_OUTPUTS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """Prints as its findings."""
+
+    findings: tuple[str, ...]
+    is_repeatable: bool = True
+    seconds: float = 0.0  # for one simulation
+
+    def __repr__(self) -> str:
+        return "\n".join(self.findings)
+
+
+def check_table(decomposition: Decomposition) -> Checkup:
+    counts = decomposition.simulations, len(decomposition.groups), len(decomposition.attributions)
+    found = listing(map(counted, counts, ("simulation", "group", "output")))
+    return Checkup((f"The study is valid. Its table has {found}; there is nothing to simulate.",))
+
+
+def check_study(
+    job: Job, manifest: Manifest, analysis: Analysis, venue: Venue, keep_in: Path | None
+) -> Checkup:
+    """All calls share one process, which shows up a generator that is seeded only on import."""
+    first = analysis.comparisons[0]
+    ends = [first.start, first.start ^ sum(first.flips), first.start]
+    plan, log = ListedPlan(Tasks.crossing(ends, [0], first.n_bits), len(ends)), MemoryLog(manifest)
+    early_stop = EarlyStop(log.table(), len(ends), needs_baseline=True)
+    run_plan(job, lambda *_: plan, log, venue, early_stop, check_layout=analysis.assumptions)
+    table = log.table()
+    for row, failure in table.failures.items():
+        name = job.mixer.name(ints_from_words(table.tasks.masks)[row], 0)
+        raise RunError(f"The simulator fails on the endpoint {name}.\n{describe(failure)}")
+
+    before, _, again = table.rows(table.done).values
+    is_repeatable = bool(np.allclose(before, again, rtol=_ROUNDING, atol=0, equal_nan=True))
+    seconds = float(table.seconds[1:].mean())  # the first call may compile or fill caches
+    findings = [
+        f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "
+        f"{counted(len(table.layout.outputs), 'output')}.",
+        *_endpoints(table),
+        _randomness(is_repeatable, log.manifest.takes_seed, analysis.spec.replicates),
+        *_cost(analysis, seconds, job.simulator.limits.cores),
+    ]
+    if keep_in and is_repeatable and seconds > _SECONDS_WORTH_KEEPING:
+        shutil.rmtree(keep_in, ignore_errors=True)
+        save_rows(keep_in, log.manifest, table.rows(np.arange(2)))
+        findings.append(f"Both results are kept in {keep_in.name}, where `run` will find them.")
+    return Checkup(tuple(findings), is_repeatable, seconds)
+
+
+def _endpoints(table: Table) -> Iterator[str]:
+    before, after, _ = table.rows(table.done).values
+    for output in table.layout.outputs[:_MOST_OUTPUTS_SHOWN]:
+        column = table.layout.columns[output.name].start
+        ends = f"baseline {before[column]:.6g}, counterfactual {after[column]:.6g}"
+        yield f"  {output.name}: {f'an array of shape {output.shape}' if output.axes else ends}"
+
+
+def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
+    if not is_repeatable and takes_seed:
+        return (
+            "Warning: the baseline gave two different results for the same seed. Draw every "
+            "random number from `seed`, or noise will pass for the groups' effects."
+        )
+    if not is_repeatable:
+        return (
+            "Warning: the simulator is random but takes no `seed`: the baseline gave two different "
+            "results. Add a `seed` argument and draw from it, or noise will pass for the "
+            "groups' effects."
+        )
+    if takes_seed and replicates == 1:
+        return (
+            "The baseline repeats under one seed. Set `replicates` to get intervals for its noise."
+        )
+    if replicates > 1 and not takes_seed:
+        return (
+            "Warning: the simulator takes no `seed`, so replicates would only repeat its results."
+        )
+    return "The baseline repeats exactly."
+
+
+def _cost(analysis: Analysis, seconds: float, cores: int) -> Iterator[str]:
+    def cost(count: int) -> str:
+        hours = count * seconds * cores / 3600
+        return f"about {hours:{',.0f' if 100 <= hours < 1e12 else '.2g'}} core-hours"
+
+    size = exact_size(analysis)
+    yield f"One simulation takes {format_seconds(seconds)}."
+    if size <= MOST_EXACT_SIMULATIONS:
+        yield f"Exact values need {counted(size, 'simulation')}: {cost(size)}."
+    else:
+        yield f"Exact values would need {size:.1e} simulations, which is past the limit."
+    budget = 16 * sum(each.n_groups for each in analysis.comparisons) * len(analysis.spec.draws)
+    if 4 * budget <= size and not analysis.grouping.is_nested:
+        yield f"An estimate with --budget {budget} takes {cost(budget)}."

@@ -1,0 +1,61 @@
+"""Running one coalition in the foreground, with nothing caught and nothing stored."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from shapmill.api.kinds import STUDY, spec_of
+from shapmill.api.resuming import model_changes
+from shapmill.api.simulators import build_simulator
+from shapmill.core.coalition_text import parse_coalition
+from shapmill.core.encoding import has_opaque
+from shapmill.core.errors import InputError, listing
+from shapmill.core.tasks import Tasks
+from shapmill.execution.in_process import loaded_here
+from shapmill.execution.progress import say
+from shapmill.execution.simulator.caller import Job
+from shapmill.store.manifest import Manifest
+from shapmill.study.mixes import StudyMixer, switch_names
+from shapmill.study.spec import Spec
+
+
+def replay_coalition(job: Job, spec: Spec, coalition: str | int, draw: int) -> Any:
+    if draw not in spec.draws:
+        raise InputError(f"The study has draws {min(spec.draws)} to {max(spec.draws)}, not {draw}.")
+    tasks = Tasks.crossing([mask_of(coalition, switch_names(spec))], [draw], spec.n_bits)
+    with loaded_here(job) as caller:
+        return caller.call(next(job.mixer.parameters(tasks)), draw)
+
+
+def mask_of(coalition: str | int, names: list[str]) -> int:
+    """From group names, or from the mask itself: 5 or 0b101."""
+    text = str(coalition).strip()
+    if text in names or not (
+        text.isdecimal() or (text[:2] == "0b" and set(text[2:]) <= {"0", "1"} and text[2:])
+    ):
+        return parse_coalition(text, names)
+    mask = int(text) if text.isdecimal() else int(text, 2)
+    if mask >> len(names):
+        raise InputError(f"Mask {text} has more than {len(names)} bits, one for each group.")
+    return mask
+
+
+def stored_job(store: Path, manifest: Manifest) -> Job:
+    """The simulator that a store names. It may have moved with the store, or stayed."""
+    record = manifest.simulator
+    if manifest.kind != STUDY or not record.get("keys") or has_opaque(vars(spec_of(manifest))):
+        raise InputError(
+            f"{store} does not say where its simulator is: it was imported, or run from a script "
+            "or notebook. From there, call study.replay(COALITION)."
+        )
+    sys.path.extend(entry for entry in record["search_path"][1:] if entry not in sys.path)
+    try:
+        simulator = build_simulator(
+            record["keys"], (store.resolve() / record["from_store"]).resolve()
+        )
+    except InputError:
+        simulator = build_simulator(record["keys"], Path(record["folder"]))
+    now = Manifest(STUDY, [], {}, {"search_path": simulator.search_path}, simulator.fingerprint())
+    if changes := model_changes(manifest, now):
+        say(f"Note that since the run, {listing(changes)}.")
+    return Job(simulator, StudyMixer(spec_of(manifest)), manifest.seed)

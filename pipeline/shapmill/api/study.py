@@ -1,0 +1,201 @@
+"""The Study: a simulator, two or more parameter sets, and groups."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from shapmill.api import tables
+from shapmill.api.checking import Checkup, check_study, check_table
+from shapmill.api.kinds import STUDY, settings_of, spec_of
+from shapmill.api.replaying import replay_coalition
+from shapmill.api.reporting import result_of
+from shapmill.api.resuming import StorePath, open_log
+from shapmill.api.reuse import reuse_results
+from shapmill.api.runners import Venue
+from shapmill.api.running import run_plan
+from shapmill.api.simulators import build_simulator, simulator_record
+from shapmill.api.specs import spec_from_arguments
+from shapmill.api.study_file import study_arguments
+from shapmill.api.toml_files import read_toml
+from shapmill.core import checks
+from shapmill.core.errors import InputError
+from shapmill.core.units import counted
+from shapmill.execution.early_stop import EarlyStop
+from shapmill.execution.progress import say
+from shapmill.execution.simulator.caller import Job
+from shapmill.execution.simulator.simulator import Simulator
+from shapmill.methods.plans.choice import Effort, check_effort, choose_plan, exact_size
+from shapmill.methods.reduce.analysis import Analysis
+from shapmill.reports.result import Result
+from shapmill.store.log import Log
+from shapmill.store.manifest import Manifest
+from shapmill.study.matching import translate
+from shapmill.study.mixes import StudyMixer, switch_names
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_LIKELY_ROWS = 8192  # of a run that stops by itself; only the store's chunk size depends on it
+
+
+class Study:
+    """How much of the change in each output is due to each group of parameters.
+
+    `simulate(params)` returns a number or a dict of numbers and arrays. `counterfactual` holds
+    only what changes. `groups` maps names to lists of parameters, or to further groups; by default
+    each changed parameter is a group. The other arguments are the study file's keys.
+    """
+
+    def __init__(
+        self,
+        simulate: Callable[..., Any] | str | Simulator | None,
+        baseline: Mapping[str, Any] | None,
+        counterfactual: Mapping[str, Any] | None = None,
+        groups: Mapping[str, Any] | Sequence[Any] | None = None,
+        replicates: int = 1,
+        timeout: float | str | None = None,
+        *,
+        scenarios: Mapping[str, Mapping[str, Any]] | None = None,
+        compare: str | Sequence[Sequence[str]] = "baseline",
+        draws: Mapping[str, Any] | None = None,
+        derive: Mapping[str, str] | None = None,
+        assume: Mapping[str, Any] | None = None,
+        data: Sequence[StorePath] = (),
+        cores: int = 1,
+        memory: float | str | None = None,
+        cluster: Mapping[str, Any] | None = None,
+        table: StorePath | None = None,
+    ) -> None:
+        self._table = None if table is None else Path(table)
+        self._cluster = cluster
+        self._checked_store: Path | None = None
+        self._simulator = simulate if isinstance(simulate, Simulator) else None
+        if self._simulator is None and table is None:
+            settings = {"timeout": timeout, "data": data, "cores": cores, "memory": memory}
+            self._simulator = build_simulator(settings | {"function": simulate}, Path.cwd())
+        if self._table and baseline is None:
+            spec = tables.spec_of_table(self._table, groups)
+        else:
+            spec = spec_from_arguments(
+                baseline, counterfactual, scenarios, groups, compare, replicates, draws
+            )
+        self.analysis = Analysis(spec, assume, checks.table(derive or {}, "derive"))
+
+    @classmethod
+    def from_file(cls, path: StorePath) -> Self:
+        file = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100  (links stay)
+        study = cls(**study_arguments(read_toml(file), file.parent.resolve()))
+        study._checked_store = file.with_suffix(".check.zarr")
+        return study
+
+    def __repr__(self) -> str:
+        return f"<Study of {counted(len(self.analysis.grouping.leaves), 'group')}>"
+
+    def run(
+        self,
+        store: StorePath | None = None,
+        workers: int | None = None,
+        client: "Client | None" = None,
+        budget: int | None = None,
+        tolerance: float | None = None,
+        seed: int = 0,
+        *,
+        method: str | None = None,
+        until_ranked: bool = False,
+        retry_failed: bool = False,
+        reuse: StorePath | None = None,
+        accept_changes: bool = False,
+        cluster: Mapping[str, Any] | None = None,
+    ) -> Result:
+        """Simulate what `store` still lacks, and report. Without a store nothing is kept."""
+        analysis = replace(self.analysis, method=method, seed=checks.whole_number(seed, "seed", 0))
+        if self._table:
+            return tables.run_table(self._table, store, analysis)
+        effort = Effort(
+            budget=None if budget is None else checks.whole_number(budget, "budget", least=0),
+            tolerance=None if tolerance is None else checks.positive_number(tolerance, "tolerance"),
+            until_ranked=until_ranked,
+        )
+        check_effort(analysis, effort)
+        job, venue = self._job(analysis.seed), self._venue(workers, client, cluster)
+        with self._open(store, analysis, effort, accept_changes) as log:
+            self._take_known_results(log, reuse)
+            endpoint_runs = 2 * len(analysis.comparisons) * len(analysis.spec.draws)
+            early_stop = EarlyStop(log.table(), endpoint_runs, needs_baseline=True)
+            make_plan = partial(choose_plan, analysis, effort)
+            run_plan(job, make_plan, log, venue, early_stop, retry_failed, analysis.assumptions)
+            return result_of(log.manifest, log.table())
+
+    def check(
+        self, workers: int | None = None, seed: int = 0, cluster: Mapping[str, Any] | None = None
+    ) -> Checkup:
+        """Run both endpoints, the baseline twice, and estimate what the whole study costs."""
+        analysis = replace(self.analysis, seed=checks.whole_number(seed, "seed", 0))
+        if self._table:
+            return check_table(tables.run_table(self._table, None, analysis).decomposition)
+        job, here = self._job(seed), Venue(0 if workers == 0 else 1)
+        preview = self._venue(None, None, cluster).preview(job)
+        found = check_study(job, self._manifest(analysis), analysis, here, self._checked_store)
+        return replace(found, findings=(*found.findings, *preview))
+
+    def replay(self, coalition: str | int, draw: int = 0, seed: int = 0) -> Any:
+        """Call the simulator here and now for one coalition, such as "Labour+Trade"."""
+        return replay_coalition(self._job(seed), self.analysis.spec, coalition, draw)
+
+    def _venue(
+        self, workers: int | None, client: "Client | None", cluster: Mapping[str, Any] | None
+    ) -> Venue:
+        """Asking for workers here, or giving a client, sets the study's own cluster aside."""
+        own = self._cluster if workers is None and client is None else None
+        return Venue(workers, client, own if cluster is None else cluster)
+
+    def _job(self, seed: int) -> Job:
+        if self._simulator is None:
+            raise InputError("This study is a table of results, and has no simulator to run.")
+        return Job(self._simulator, StudyMixer(self.analysis.spec), seed)
+
+    def _manifest(self, analysis: Analysis, planned: int | None = None) -> Manifest:
+        simulator = self._job(analysis.seed).simulator
+        return Manifest(
+            kind=STUDY,
+            bits=switch_names(analysis.spec),
+            definition=analysis.spec.to_record(),
+            simulator=simulator_record(simulator),
+            fingerprint=simulator.fingerprint(),
+            seed=analysis.seed,
+            settings=settings_of(analysis) | {"planned": planned},
+        )
+
+    def _open(
+        self, store: StorePath | None, analysis: Analysis, effort: Effort, accept_changes: bool
+    ) -> AbstractContextManager[Log]:
+        size = exact_size(analysis)
+        planned = (
+            None if effort.has_goal and not effort.budget else min(size, effort.budget or size)
+        )
+        return open_log(
+            store,
+            self._manifest(analysis, planned),
+            expected_rows=size if planned == size else min(size, max(planned or 0, _LIKELY_ROWS)),
+            changes_since=lambda stored: analysis.spec.changes_since(spec_of(stored)),
+            accept_changes=accept_changes,
+        )
+
+    def _take_known_results(self, log: Log, reuse: StorePath | None) -> None:
+        def take(store: StorePath) -> None:
+            ours = self.analysis.spec
+            count = reuse_results(
+                store, log, lambda tasks, other: translate(tasks, spec_of(other), ours)
+            )
+            if count or store is reuse:
+                say(f"Reused {counted(count, 'simulation')} from {store}.")
+
+        if reuse is not None:
+            take(reuse)
+        if self._checked_store and self._checked_store.exists():
+            with suppress(InputError):  # the model may well have changed since it was checked
+                take(self._checked_store)

@@ -1,0 +1,75 @@
+"""The coalitions worth simulating next, for people who run their model by hand."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shapmill.api.kinds import STUDY, analysis_of
+from shapmill.api.reporting import read
+from shapmill.core.errors import InputError
+from shapmill.core.masks import coalition_name, ints_from_words, words_from_ints
+from shapmill.core.mixer import Parameters
+from shapmill.core.table import Table, first_appearances
+from shapmill.core.tasks import Tasks
+from shapmill.methods.bounds.narrowing import worth_most
+from shapmill.methods.plans.listed import exact_masks
+from shapmill.methods.reduce.analysis import Analysis
+from shapmill.methods.reduce.game import Game
+from shapmill.study.mixes import Mixes, switch_names
+from shapmill.study.parameters import dotted, value_at
+
+_MOST_GROUPS_TO_FINISH = 6  # beyond this, a person is after an estimate and not the whole table
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    coalition: str
+    parameters: Parameters  # those in any group
+    has_failed: bool
+
+
+def next_coalitions(
+    store: Path, count: int, assume: dict[str, Any] | None = None
+) -> list[Suggestion]:
+    """Those never tried come first, the most useful at the top; then those that failed."""
+    snapshot = read(store)
+    if snapshot.manifest.kind != STUDY:
+        raise InputError(f"{store} holds random draws of inputs. Raise --budget to add to it.")
+    table, analysis = snapshot.table, analysis_of(snapshot.manifest, assume=assume)
+    failed = dict.fromkeys(ints_from_words(table.tasks.masks[table.failed]))
+    mixes, names = Mixes(analysis.spec), switch_names(analysis.spec)
+    paths = [path for paths in analysis.spec.paths.values() for path in paths]
+
+    def suggestion(mask: int) -> Suggestion:
+        parameters = mixes.parameters(mask)
+        shown = {dotted(path): value_at(parameters, path) for path in paths}
+        return Suggestion(coalition_name(mask, names), shown, mask in failed)
+
+    masks = dict.fromkeys([*_untried(table, analysis, count), *failed])
+    return [suggestion(mask) for mask in list(masks)[:count]]
+
+
+def _untried(table: Table, analysis: Analysis, count: int) -> list[int]:
+    comparison, *others = analysis.comparisons
+    if others or comparison.grouping.is_nested:
+        masks = exact_masks(analysis.comparisons)
+        tasks = Tasks(masks, np.zeros(len(masks), dtype=np.int64))
+        is_new = first_appearances(tasks, after=table.tasks[table.done | table.failed])
+        return ints_from_words(masks[is_new][:count])
+    game = Game.of(table, comparison, analysis.spec)
+    if not table.layout.outputs:
+        levels, assumptions = np.empty((len(game.coalitions), 0)), []
+    else:
+        levels = game.levels(slice(0, table.layout.width))[: game.replicates].mean(axis=0)
+        assumptions = list(analysis.assumptions(table.layout))
+    if analysis.assumed or not assumptions or comparison.n_groups <= _MOST_GROUPS_TO_FINISH:
+        chosen = worth_most(game.coalitions, levels, comparison.n_groups, assumptions, count)
+    else:
+        from shapmill.methods.surrogate.design import SurrogateDesign
+
+        design = SurrogateDesign(comparison.n_groups, analysis.seed)
+        design.tell(ints_from_words(game.coalitions), levels)
+        chosen = design.ask(count)
+    return ints_from_words(comparison.stored_masks(words_from_ints(chosen, comparison.n_groups)))

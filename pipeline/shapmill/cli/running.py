@@ -1,0 +1,90 @@
+"""The commands that call the simulator: `check`, `run` and `replay`."""
+
+import faulthandler
+import pprint
+import shlex
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from shapmill.api.kinds import spec_of
+from shapmill.api.loading import load_study
+from shapmill.api.replaying import mask_of, replay_coalition, stored_job
+from shapmill.api.reporting import read
+from shapmill.api.toml_files import read_section
+from shapmill.core.errors import InputError, ShapmillError
+from shapmill.core.masks import ints_from_words
+from shapmill.core.units import counted
+from shapmill.execution.early_stop import describe
+from shapmill.execution.progress import say
+from shapmill.execution.simulator.caller import SimulationFailedError, user_traceback
+
+
+def check(options: Namespace) -> None:
+    study = load_study(_study_file(options.study))
+    print(study.check(options.workers, options.seed, _cluster(options)))
+
+
+def run(options: Namespace) -> int:
+    file = _study_file(options.study)
+    store = options.store or file.with_suffix(".zarr")
+    result = load_study(file).run(
+        store,
+        workers=options.workers,
+        budget=options.budget,
+        tolerance=options.tolerance,
+        seed=options.seed,
+        method=options.method,
+        until_ranked=options.until_ranked,
+        retry_failed=options.retry_failed,
+        reuse=options.reuse,
+        accept_changes=options.accept_changes,
+        cluster=_cluster(options),
+    )
+    sys.stdout.write(result.render(options.format))
+    if result.failed:
+        say(
+            f"{counted(result.failed, 'simulation')} failed. `shapmill status "
+            f"{shlex.quote(str(store))}` shows why, and --retry-failed reruns them."
+        )
+    return 1 if result.failed else 0
+
+
+def replay(options: Namespace) -> int:
+    snapshot = read(options.store)
+    job = stored_job(options.store, snapshot.manifest)
+    mask, draw = mask_of(options.coalition, snapshot.manifest.bits), options.draw
+    if draw is None:
+        failed = snapshot.table.tasks[snapshot.table.failed]
+        draws = zip(ints_from_words(failed.masks), failed.draws.tolist(), strict=True)
+        draw = next((draw for other, draw in draws if other == mask), 0)
+    say(f"Replaying {job.mixer.name(mask, draw)}.")
+    faulthandler.enable(sys.__stderr__ or 2)
+    try:
+        pprint.pp(replay_coalition(job, spec_of(snapshot.manifest), bin(mask), draw))
+    except ShapmillError:
+        raise
+    except SimulationFailedError as error:
+        say(describe(error.failure))
+    except (Exception, SystemExit) as error:
+        say(user_traceback(error).rstrip())
+        if options.debug:
+            import pdb
+
+            pdb.post_mortem(error.__traceback__)
+    else:
+        return 0
+    return 1
+
+
+def _cluster(options: Namespace) -> dict[str, Any] | None:
+    return read_section(options.cluster, "cluster") if options.cluster else None
+
+
+def _study_file(path: Path) -> Path:
+    if path.suffix == ".zarr":
+        raise InputError(
+            f"{path} is a store. Give the study file, such as {path.with_suffix('.toml')}."
+        )
+    return path / "study.toml" if path.is_dir() else path

@@ -1,0 +1,56 @@
+"""Where Python modules are, found without importing them."""
+
+import site
+import sys
+import sysconfig
+from collections.abc import Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+
+
+@cache
+def _library_folders() -> tuple[Path, ...]:
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    folders += [*site.getsitepackages(), site.getusersitepackages()]
+    return (*(Path(folder).resolve() for folder in folders), Path(__file__).resolve().parents[1])
+
+
+@cache
+def is_local(file: str) -> bool:
+    """Whether a file is the user's own, rather than Python's, shapmill's or an installed one."""
+    path = Path(file).resolve()
+    if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+        return False
+    return not any(path.is_relative_to(folder) for folder in _library_folders())
+
+
+def local_search_path() -> list[str]:
+    """The part of sys.path that a fresh interpreter may lack."""
+    entries = (str(Path(entry).resolve()) for entry in sys.path)
+    return [entry for entry in entries if Path(entry).exists() and is_local(entry)]
+
+
+def locate(name: str, first: Sequence[str] = ()) -> ModuleSpec | None:
+    """What `import name` would load in a fresh process that searches `first` first."""
+    top, *rest = name.split(".")
+    spec = PathFinder.find_spec(top, [*first, *sys.path])
+    for finder in sys.meta_path:  # editable installs
+        spec = spec or finder.find_spec(top, None)
+    for part in rest:
+        if spec is None or spec.submodule_search_locations is None:
+            return None
+        spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
+    return spec
+
+
+def is_findable(module: ModuleType) -> bool:
+    """Whether another process would get this module by importing its name."""
+    if module.__name__ == "__main__":
+        return False
+    file = getattr(module, "__file__", None)
+    if file is None or not is_local(file):
+        return True
+    spec = locate(module.__name__)
+    return spec is not None and Path(spec.origin or "").resolve() == Path(file).resolve()

@@ -1,0 +1,83 @@
+"""Everything that has been simulated, wherever it is kept."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.outputs import Layout
+from shapmill.core.tasks import Failure, Rows, Status, Tasks
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows in the order that they were stored. A failure may be followed by its retry.
+
+    Values are read by blocks of columns, so that a wide table never has to fit in memory.
+    """
+
+    tasks: Tasks
+    status: NDArray[np.uint8]
+    seconds: Floats
+    layout: Layout  # empty until a simulation has returned
+    read_columns: Callable[[slice], Floats]
+    block_width: int
+    failures: Mapping[int, Failure]
+
+    @cached_property
+    def done(self) -> Bools:
+        return np.asarray(self.status == Status.DONE)
+
+    @cached_property
+    def failed(self) -> Bools:
+        """Failures that no later row has replaced."""
+        failed = self.status > Status.DONE
+        if not failed.any():
+            return failed
+        _, task = distinct_rows(self.tasks.keys)
+        latest = np.zeros(len(task), dtype=np.int64)
+        np.maximum.at(latest, task, np.arange(len(task)))
+        return np.asarray(failed & (latest[task] == np.arange(len(task))))
+
+    def column_blocks(self) -> Iterator[slice]:
+        for start in range(0, self.layout.width, self.block_width):
+            yield slice(start, min(start + self.block_width, self.layout.width))
+
+    def rows(self, which: Bools | Ints, with_values: bool = True) -> Rows:
+        status = self.status[which]
+        blocks = self.column_blocks() if with_values else ()
+        values = [np.empty((len(status), 0)), *(self.read_columns(b)[which] for b in blocks)]
+        return Rows(self.tasks[which], status, self.seconds[which], np.hstack(values))
+
+    @classmethod
+    def of(cls, rows: Rows, layout: Layout) -> "Table":
+        return cls(
+            tasks=rows.tasks,
+            status=rows.status,
+            seconds=rows.seconds,
+            layout=layout,
+            read_columns=lambda columns: rows.values[:, columns],
+            block_width=max(16, 2**23 // max(1, len(rows))),
+            failures=rows.failures,
+        )
+
+
+def distinct_rows(keys: Words) -> tuple[Ints, Ints]:
+    """Where each distinct row first appears, in sorted order, and which of them each row is."""
+    order = np.lexsort(keys.T)
+    ordered = keys[order]
+    starts = np.ones(len(keys), dtype=np.bool_)
+    starts[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    which = np.empty(len(keys), dtype=np.int64)
+    which[order] = np.cumsum(starts) - 1
+    return order[starts], which
+
+
+def first_appearances(tasks: Tasks, after: Tasks) -> Bools:
+    """Which tasks are neither among those of `after` nor repeats of an earlier one."""
+    is_first = np.zeros(len(after) + len(tasks), dtype=np.bool_)
+    is_first[distinct_rows(Tasks.join([after, tasks]).keys)[0]] = True
+    return is_first[len(after) :]

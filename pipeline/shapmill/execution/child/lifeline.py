@@ -1,0 +1,39 @@
+"""Making sure that nothing a simulator started outlives its worker."""
+
+import os
+import signal
+from contextlib import suppress
+
+
+def kill_tree(leader: int) -> None:
+    """Kill a process group, and those of its leader's descendants that have left it."""
+    import psutil
+
+    with suppress(psutil.Error):
+        for process in psutil.Process(leader).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def watch(lifeline: int) -> None:
+    """Kill this process and all that it starts once the other end of a pipe is closed.
+
+    The watcher is a process, since a simulator stuck in compiled code would starve a thread. It
+    is forked twice, so that a simulator which waits for all its children does not wait for it.
+    """
+    leader = os.getpid()
+    if middle := os.fork():
+        os.waitpid(middle, 0)
+        os.close(lifeline)
+        return
+    try:
+        if not os.fork():
+            os.dup2(lifeline, 0)
+            os.closerange(1, 1 << 16)
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            os.read(0, 1)
+            kill_tree(leader)
+    finally:
+        os._exit(0)

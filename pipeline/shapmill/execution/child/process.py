@@ -1,0 +1,135 @@
+"""A worker's handle on its child."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from shapmill.core.tasks import Failure, Status
+from shapmill.execution.child.channel import Inbox, send, tail
+from shapmill.execution.child.lifeline import kill_tree
+from shapmill.execution.simulator.simulator import Limits
+
+# The watcher forks before numpy is imported, while the process is small and has one thread.
+_PROGRAM = """
+import sys
+lifeline, *descriptors = map(int, sys.argv[1:])
+from shapmill.execution.child.lifeline import watch
+watch(lifeline)
+from shapmill.execution.child.serve import serve
+serve(*descriptors)
+"""
+_THREAD_VARIABLES = [
+    *(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")),
+    *("JULIA_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+]
+_MOST_OUTPUT_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """A job as it travels. Only the child unpacks it, since that runs the user's code."""
+
+    folder: str
+    search_path: list[str]
+    packed_job: bytes
+    limits: Limits
+    vectorized: bool
+
+
+class Child:
+    def __init__(self, shipment: Shipment) -> None:
+        self.is_ready = self.takes_seed = False
+        self._output, self._stacks = _scratch_file(), _scratch_file()
+        their_lifeline, self._lifeline = os.pipe()
+        their_requests, self._requests = os.pipe()
+        self._replies, their_replies = os.pipe()
+        theirs = [their_lifeline, their_requests, their_replies]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-c", _PROGRAM, *map(str, [*theirs, self._stacks])],
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            pass_fds=[*theirs, self._stacks],
+            start_new_session=True,
+            env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(shipment.limits.cores)),
+        )
+        for descriptor in theirs:
+            os.close(descriptor)
+        self._inbox = Inbox(self._replies)
+        self.send(shipment.folder, shipment.search_path, shipment.packed_job)
+
+    def send(self, *message: Any) -> None:
+        with suppress(BrokenPipeError):  # its death is noticed when its reply is awaited
+            send(self._requests, *message)
+
+    def receive(self, timeout: float) -> list[Any]:
+        messages = self._inbox.receive(timeout)
+        if self._inbox.is_closed:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout)
+        return messages
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    def memory_in_use(self) -> int:
+        total = 0
+        with suppress(psutil.Error):
+            process = psutil.Process(self._process.pid)
+            for member in (process, *process.children(recursive=True)):
+                total += member.memory_info().rss
+        return total
+
+    def trim_output(self) -> None:
+        """Keep a talkative simulation from filling the disk."""
+        if os.fstat(self._output).st_size > _MOST_OUTPUT_BYTES:
+            kept = tail(self._output)
+            os.ftruncate(self._output, 0)
+            os.write(self._output, kept.encode())
+
+    def failure(self, status: Status, message: str, warnings: list[str]) -> Failure:
+        """The evidence on a simulation that has killed the child, or is about to be killed."""
+        if self.exit_code is None:
+            self._process.send_signal(signal.SIGUSR2)  # asks where it is
+            time.sleep(0.1)
+        lines = tail(self._stacks).partition("\nExtension modules:")[0].splitlines()
+        own = ("shapmill/execution", '"<string>"')
+        stack = "\n".join(line for line in lines if not any(part in line for part in own))
+        return Failure(status, message, stack, warnings, tail(self._output))
+
+    def close(self, patience: float = 0) -> None:
+        """With some patience, an idle simulator gets to flush its files."""
+        os.close(self._requests)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience)
+        kill_tree(self._process.pid)
+        self._process.wait()
+        for descriptor in (self._lifeline, self._replies, self._output, self._stacks):
+            os.close(descriptor)
+
+
+def describe_death(exit_code: int) -> tuple[Status, str]:
+    if exit_code >= 0:
+        return Status.EXIT, f"The simulator exited with status {exit_code}."
+    if exit_code == -signal.SIGKILL:
+        return Status.OUT_OF_MEMORY, "Killed by SIGKILL, most likely for running out of memory."
+    name = signal.Signals(-exit_code).name if -exit_code in set(signal.Signals) else -exit_code
+    return Status.CRASH, f"Crashed with signal {name} ({signal.strsignal(-exit_code)})."
+
+
+def _scratch_file() -> int:
+    """A nameless file, appended to so that it can be emptied while others write."""
+    with tempfile.TemporaryFile() as file:
+        descriptor = os.dup(file.fileno())
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
+    return descriptor

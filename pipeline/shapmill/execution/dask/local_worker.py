@@ -1,0 +1,46 @@
+"""A Dask worker on this machine, which lives exactly as long as its standard input is open."""
+
+import asyncio
+import logging
+import os
+import pickle
+import sys
+import threading
+
+import dask
+from distributed import Security, Worker
+
+import shapmill.execution.dask.task  # noqa: F401  (now, while the driver is still starting)
+
+
+def _exit_with_driver() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+async def _work(address: str, security: Security) -> None:
+    async with Worker(
+        address,
+        security=security,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        nthreads=1,
+        memory_limit=0,
+    ) as worker:
+        await worker.finished()
+
+
+def main() -> None:
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    dask.config.set(
+        {"distributed.worker.http.routes": [], "distributed.worker.profile.enabled": False}
+    )
+    # The keys come through the pipe, so they never rest on disk or show in `ps`.
+    address, security = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_exit_with_driver, daemon=True).start()
+    asyncio.run(_work(address, security))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""What runs on a Dask worker: a task that hands a batch to a long-lived child."""
+
+import pickle
+import threading
+from dataclasses import dataclass, field
+
+from distributed import Status, get_worker
+
+from shapmill.core.tasks import Tasks
+from shapmill.execution.child.batch import Batch
+from shapmill.execution.child.process import Child, Shipment
+
+
+@dataclass
+class _Run:
+    shipment: Shipment
+    idle_children: list[Child] = field(default_factory=list)
+    is_over: bool = False
+
+
+_runs: dict[str, _Run] = {}
+_lock = threading.Lock()
+
+
+def run_batch(run_id: str, shipment: Shipment | None, tasks: Tasks, seconds: float) -> None:
+    """Results leave as events while the batch runs, since a return value would have to wait."""
+    worker = get_worker()
+    key = worker.get_current_task()
+    with _lock:
+        run = _runs.setdefault(run_id, _Run(shipment)) if shipment else _runs[run_id]
+    child = _idle_child(run) or Child(run.shipment)
+
+    def should_stop() -> bool:
+        state = worker.state.tasks.get(key)
+        is_wanted = state is not None and state.state != "cancelled"
+        return run.is_over or not is_wanted or worker.status in (Status.closing, Status.closed)
+
+    batch = Batch(child, run.shipment, tasks, seconds)
+    for update in batch.updates(should_stop):
+        if update.is_last:
+            _put_away(run, child, batch.child_is_reusable)
+        worker.log_event(run_id, [key, pickle.dumps(update, protocol=5)])
+
+
+def end_run(run_id: str) -> None:
+    """Running batches deliver what they have and stop; idle children exit."""
+    with _lock:
+        if (run := _runs.pop(run_id, None)) is None:
+            return
+        run.is_over = True
+    for child in run.idle_children:
+        child.close(patience=1)
+
+
+def _idle_child(run: _Run) -> Child | None:
+    with _lock:
+        while run.idle_children and not run.is_over:
+            if (child := run.idle_children.pop()).exit_code is None:
+                return child
+            child.close()
+    return None
+
+
+def _put_away(run: _Run, child: Child, is_reusable: bool) -> None:
+    with _lock:
+        if is_reusable and not run.is_over:
+            run.idle_children.append(child)
+            return
+    child.close(patience=1 if is_reusable else 0)

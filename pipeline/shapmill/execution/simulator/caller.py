@@ -1,0 +1,159 @@
+"""Calling a loaded simulator for each of some tasks."""
+
+import inspect
+import math
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, cast
+
+from shapmill.core.arrays import Floats
+from shapmill.core.errors import ShapmillError
+from shapmill.core.mixer import Mixer, Parameters, simulation_seed
+from shapmill.core.modules import is_local
+from shapmill.core.outputs import Layout
+from shapmill.core.tasks import Failure, Status, Tasks
+from shapmill.execution.simulator.fingerprint import FileWatch
+from shapmill.execution.simulator.returns import BadOutputError, flatten, flatten_block
+from shapmill.execution.simulator.simulator import Simulator
+
+_MOST_WARNINGS = 20
+_PACKAGE = str(Path(__file__).parents[2])
+
+
+class BlockMixer(Mixer, Protocol):
+    def block(self, tasks: Tasks) -> Parameters:
+        """The arguments of a vectorized simulator: an array for each input."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that is needed to turn tasks into results."""
+
+    simulator: Simulator
+    mixer: Mixer
+    seed: int
+
+
+class Outcome(NamedTuple):
+    """How one call ended. It covers `tasks` tasks: one, unless the simulator is vectorized."""
+
+    ending: Layout | Failure
+    values: list[float] | Floats
+    seconds: float
+    tasks: int = 1
+
+
+class SimulationFailedError(BaseException):
+    """Ends a call with a ready-made failure, past any `except Exception` in the simulator."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Caller:
+    def __init__(self, job: Job, on_warning: Callable[[str], None] = lambda _: None) -> None:
+        simulator = job.simulator
+        reread = [*simulator.data_files(), *simulator.source.reread_files]
+        self.files = FileWatch(reread, simulator.search_path)
+        self.function = simulator.source.load()
+        self.takes_seed = _takes_seed(self.function)
+        self._job = job
+        self._on_warning = on_warning
+        self._warnings: list[str] = []
+
+    def outcomes(self, tasks: Tasks) -> Iterator[Outcome]:
+        """Each call is made only when its outcome is asked for."""
+        if self._job.simulator.vectorized:
+            yield from self._block_outcomes(tasks)
+            return
+        mixes = self._job.mixer.parameters(tasks)
+        for parameters, draw in zip(mixes, tasks.draws.tolist(), strict=True):
+            yield self._attempt(parameters, draw, flatten)
+
+    def call(self, parameters: Parameters, draw: int) -> Any:
+        if self.takes_seed:
+            return self.function(parameters, seed=simulation_seed(self._job.seed, draw))
+        return self.function(parameters)
+
+    def _block_outcomes(self, tasks: Tasks) -> Iterator[Outcome]:
+        block = cast(BlockMixer, self._job.mixer).block(tasks)
+        outcome = self._attempt(block, int(tasks.draws[0]), lambda r: flatten_block(r, len(tasks)))
+        raised = isinstance(outcome.ending, Failure) and outcome.ending.status == Status.EXCEPTION
+        if raised and len(tasks) > 1:  # halve it, so that one bad input harms no other
+            yield from self._block_outcomes(tasks[: len(tasks) // 2])
+            yield from self._block_outcomes(tasks[len(tasks) // 2 :])
+        else:
+            yield outcome._replace(tasks=len(tasks))
+
+    def _attempt(
+        self,
+        parameters: Parameters,
+        draw: int,
+        read: Callable[[Any], tuple[Layout, list[float] | Floats]],
+    ) -> Outcome:
+        self._warnings = []
+        start = time.perf_counter()
+        try:
+            with warnings.catch_warnings():  # so that each call reports its own
+                warnings.showwarning = self._note_warning
+                layout, values = read(self.call(parameters, draw))
+            return Outcome(layout, values, time.perf_counter() - start)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            seconds = time.perf_counter() - start
+            return Outcome(_failure(error, self._warnings), [math.nan], seconds)
+
+    def _note_warning(
+        self, message: Any, category: type, filename: str, lineno: int, *_: Any, **__: Any
+    ) -> None:
+        text = f"{Path(filename).name}:{lineno}: {category.__name__}: {message}"[:1000]
+        if len(self._warnings) < _MOST_WARNINGS and text not in self._warnings:
+            self._warnings.append(text)
+            self._on_warning(text)
+
+
+def _takes_seed(function: Callable[..., Any]) -> bool:
+    try:
+        return "seed" in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # some compiled functions have no signature
+        return False
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback without shapmill's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [f for f in report.stack if not f.filename.startswith((_PACKAGE, "<frozen"))]
+    return "".join(report.format())[-20_000:]
+
+
+def _failure(error: BaseException, warned: list[str]) -> Failure:
+    if isinstance(error, SimulationFailedError):
+        failure = error.failure
+        trace = failure.traceback or (
+            user_traceback(error) if failure.status == Status.TIMEOUT else ""
+        )
+        return Failure(failure.status, failure.message, trace, warned, failure.output_tail)
+    if isinstance(error, BadOutputError):
+        return Failure(Status.BAD_OUTPUT, str(error), warnings=warned)
+    status, message = Status.EXCEPTION, f"{type(error).__name__}: {error}".removesuffix(": ")
+    if isinstance(error, SystemExit):
+        status, message = Status.EXIT, f"The simulator called exit({error.code!r})."
+    elif isinstance(error, MemoryError):
+        status = Status.OUT_OF_MEMORY
+    return Failure(status, message[:2000], user_traceback(error), warned)
+
+
+def load_error(error: BaseException) -> str:
+    if isinstance(error, ShapmillError):
+        return str(error)
+    last = "".join(traceback.format_exception_only(error)).strip()
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_local(f.filename)]
+    places = [
+        f" at {f.filename}, line {f.lineno}" for f in frames if not f.filename.startswith("<")
+    ]
+    return f"The simulator could not be loaded{''.join(places[-1:])}:\n{last}"

@@ -1,0 +1,144 @@
+"""Simulators that are Python functions, named in a study file or handed over as objects."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
+
+from shapmill.core.digest import Digester, digest, is_importable
+from shapmill.core.errors import InputError, suggest
+from shapmill.core.modules import locate
+from shapmill.execution.simulator.fingerprint import (
+    VARIABLE,
+    Fingerprint,
+    files_fingerprint,
+    imported_files,
+    imports,
+)
+
+
+@dataclass(frozen=True)
+class NamedFunction:
+    """`model.py:simulate` or `package.module:simulate`. The driver never imports it."""
+
+    reference: str
+    folder: Path
+
+    def __post_init__(self) -> None:
+        where, _, name = self.reference.rpartition(":")
+        if not where or not name:
+            raise InputError(
+                f'function must look like "model.py:simulate" or "package.module:name", '
+                f"not {self.reference!r}."
+            )
+        if self._file and not self._file.is_file():
+            near = [path.name for path in self._file.parent.glob("*.py")]
+            hint = suggest(self._file.name, near) if near else "Paths start at the study's folder."
+            raise InputError(f"The simulator's file {self._file} does not exist. {hint}")
+
+    @property
+    def _file(self) -> Path | None:
+        where = self.reference.rpartition(":")[0]
+        return (self.folder / Path(where).expanduser()).resolve() if where.endswith(".py") else None
+
+    def _module(self) -> tuple[str, Path]:
+        """The module's name, and the folder that it is imported from."""
+        if self._file is None:
+            return self.reference.rpartition(":")[0], self.folder
+        parts, root = [self._file.stem], self._file.parent
+        while (root / "__init__.py").is_file() and root != self.folder:
+            parts, root = [root.name, *parts], root.parent
+        return ".".join(parts), root
+
+    @property
+    def import_folders(self) -> list[Path]:
+        return [self._module()[1], *([self._file.parent] if self._file else [])]
+
+    @property
+    def reread_files(self) -> list[Path]:
+        return []
+
+    def record(self) -> dict[str, Any]:
+        return {"function": self.reference}
+
+    def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
+        module, _ = self._module()
+        if self._file:
+            needed = imports(self._file, module.rpartition(".")[0])
+            files = {self._file, *imported_files(needed, search_path)}
+        elif locate(module, search_path):
+            files = imported_files([module], search_path, package=module.partition(".")[0])
+        else:
+            raise InputError(
+                f"There is no module {module!r}, in the study's folder or installed. "
+                f'For a file, write "{module}.py:{self.reference.rpartition(":")[2]}".'
+            )
+        name = f"{module}:{self.reference.rpartition(':')[2]}"
+        return {"function": name} | files_fingerprint(sorted(files), search_path)
+
+    def load(self) -> Callable[..., Any]:
+        found: Any = self._import()
+        for name in self.reference.rpartition(":")[2].split("."):
+            if not hasattr(found, name):
+                functions = [k for k, v in vars(found).items() if callable(v) and k[0] != "_"]
+                hint = suggest(name, functions) if functions else "It defines none."
+                raise InputError(
+                    f"{self.reference.rpartition(':')[0]} has no function {name!r}. {hint}"
+                )
+            found = getattr(found, name)
+        if not callable(found):
+            raise InputError(f"{self.reference} is not a function. Name one that takes `params`.")
+        return found  # type: ignore[no-any-return]
+
+    def _import(self) -> ModuleType:
+        name, _ = self._module()
+        if self._file is None or "." in name:
+            return importlib.import_module(name)
+        # By path, so that a model called random.py is not mistaken for Python's own module.
+        name = f"_{name}_simulator" if name in sys.modules else name
+        spec = importlib.util.spec_from_file_location(name, self._file)
+        assert spec and spec.loader
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+
+@dataclass(frozen=True)
+class GivenFunction:
+    """Any callable. One from a script or notebook travels to the workers by value."""
+
+    function: Callable[..., Any]
+
+    @property
+    def import_folders(self) -> list[Path]:
+        return []
+
+    @property
+    def reread_files(self) -> list[Path]:
+        return []
+
+    def record(self) -> dict[str, Any]:
+        return {"function": self._reference()} if self._reference() else {}
+
+    def _reference(self) -> str | None:
+        if isinstance(self.function, FunctionType) and is_importable(self.function):
+            return f"{self.function.__module__}:{self.function.__qualname__}"
+        return None
+
+    def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
+        if reference := self._reference():
+            return NamedFunction(reference, Path(search_path[0])).fingerprint(search_path)
+        digester = Digester()
+        found = {"function": digester.digest(self.function)}
+        for name, value in digester.digest_surroundings():
+            key = VARIABLE + name
+            found[key] = value if found.get(key, value) == value else digest([found[key], value])
+        files = imported_files(digester.modules - {"__main__"}, search_path)
+        return found | files_fingerprint(sorted(files), search_path)
+
+    def load(self) -> Callable[..., Any]:
+        return self.function

@@ -1,0 +1,116 @@
+"""From whatever a simulator returns to a layout and a flat row of numbers."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from shapmill.core.arrays import Floats
+from shapmill.core.outputs import Axis, Label, Layout, Output
+
+UNNAMED = "output"
+_PLAIN = {float, int, bool, np.float64}
+
+
+class BadOutputError(Exception):
+    """The simulator returned something that is not numbers."""
+
+
+def flatten(returned: Any) -> tuple[Layout, list[float] | Floats]:
+    if type(returned) in _PLAIN:
+        return _scalars((UNNAMED,)), [float(returned)]
+    if type(returned) is dict and returned and _PLAIN.issuperset(map(type, returned.values())):
+        return _scalars(tuple(returned)), list(map(float, returned.values()))
+    arrays = {name: (_numbers(name, value), value) for name, value in _named(returned)}
+    outputs = (Output(name, _axes(name, value, a.shape)) for name, (a, value) in arrays.items())
+    return Layout(tuple(outputs)), np.concatenate([a.ravel() for a, _ in arrays.values()])
+
+
+def flatten_block(returned: Any, count: int) -> tuple[Layout, Floats]:
+    """The same for a vectorized simulator, whose outputs have a first axis of `count` calls."""
+    outputs, columns = [], []
+    for name, value in _named(returned):
+        array = _numbers(name, value)
+        if array.shape[:1] != (count,):
+            raise BadOutputError(
+                f"Output {name!r} has shape {array.shape}, but a vectorized simulator must return "
+                f"one entry for each of the {count} inputs that it was given."
+            )
+        outputs.append(Output(name, _axes(name, value, array.shape, skip=1)))
+        columns.append(array.reshape(count, -1))
+    return Layout(tuple(outputs)), np.hstack(columns)
+
+
+@lru_cache(maxsize=16)
+def _scalars(names: tuple[Any, ...]) -> Layout:
+    return Layout(tuple(Output(str(name)) for name in names))
+
+
+def _named(returned: Any) -> list[tuple[str, Any]]:
+    fields = _fields(returned)
+    named = [(UNNAMED, returned)] if fields is None else list(_leaves(fields, ""))
+    if returned is None or not named:
+        raise BadOutputError(
+            f"The simulator returned {returned!r}. It must return a number or a dict of outputs."
+        )
+    return named
+
+
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value._asdict() if isinstance(value, tuple) and hasattr(value, "_asdict") else None
+
+
+def _leaves(fields: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in fields.items():
+        if (inner := _fields(value)) is None:
+            yield f"{prefix}{key}", value
+        else:
+            yield from _leaves(inner, f"{prefix}{key}.")
+
+
+def _numbers(name: str, value: Any) -> Floats:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biufO" and array.size:
+            if np.ma.isMaskedArray(value):
+                return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
+            return array.astype(np.float64)  # None becomes NaN
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise BadOutputError(
+        f"Output {name!r} is {value!r:.80}. An output must be a real number or an array of them."
+    )
+
+
+def _axes(name: str, value: Any, shape: tuple[int, ...], skip: int = 0) -> tuple[Axis, ...]:
+    """Labels by duck typing, so that neither pandas nor xarray has to be imported."""
+    labelled: list[tuple[Any, Iterable[Any]]] = [(None, range(length)) for length in shape]
+    if hasattr(value, "dims") and hasattr(value, "get_index"):
+        labelled = [(dimension, value.get_index(dimension)) for dimension in value.dims]
+    elif shape and hasattr(value, "axes"):
+        labelled = [(index.name, index) for index in value.axes]
+    return tuple(
+        Axis(f"{name}_{position}" if title is None else str(title), _labels(labels))
+        for position, (title, labels) in enumerate(labelled[skip:])
+    )
+
+
+def _labels(labels: Iterable[Any]) -> tuple[Label, ...]:
+    return tuple(labels) if isinstance(labels, range) else tuple(map(_label, labels))
+
+
+def _label(label: Any) -> Label:
+    if isinstance(label, np.number):
+        label = label.item()
+    if type(label) in (str, int) or (type(label) is float and math.isfinite(label)):
+        return label  # type: ignore[no-any-return]
+    if isinstance(label, tuple):
+        return " / ".join(str(_label(part)) for part in label)
+    return str(label).removesuffix(" 00:00:00")

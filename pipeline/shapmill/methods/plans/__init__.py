@@ -1,0 +1,1 @@
+"""Which tasks a study runs, and in what order."""

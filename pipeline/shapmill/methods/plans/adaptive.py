@@ -1,0 +1,148 @@
+"""A plan in which designs choose coalitions from the results so far."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from shapmill.core.arrays import Floats
+from shapmill.core.masks import ints_from_words, words_from_ints
+from shapmill.core.plan import Design
+from shapmill.core.tasks import Rows, Tasks
+from shapmill.study.comparisons import Comparison
+
+
+class Goal(Protocol):
+    """A reason to stop before the budget is spent."""
+
+    def is_met(self, rows: Rows) -> bool: ...
+
+    def next_check(self, coalitions: int) -> int: ...
+
+
+@dataclass
+class _Game:
+    comparison: Comparison
+    design: Design
+    unheard: list[tuple[int, Floats]] = field(default_factory=list)
+
+
+class AdaptivePlan:
+    """Runs each chosen coalition under every draw, and tells designs the mean over replicates.
+
+    Tasks are chosen in rounds whose size depends only on how many results there are, so a serial
+    run makes the same choices however its batches happen to be cut.
+    """
+
+    learns_from_values = True
+
+    def __init__(
+        self,
+        comparisons: list[Comparison],
+        make_design: Callable[[Comparison], Design],
+        draws: list[int],
+        most: int,
+        exact_size: int,
+        goal: Goal | None = None,
+    ) -> None:
+        self._games = deque(_Game(each, make_design(each)) for each in comparisons)
+        self._n_bits = comparisons[0].n_bits
+        self._draws, self._replicates = draws, [draw for draw in draws if draw >= 0]
+        self._unspent, self._exact_size, self._goal = most, exact_size, goal
+        self._queue: deque[tuple[int, int]] = deque()
+        self._in_flight: set[tuple[int, int]] = set()
+        self._started: dict[int, dict[int, Floats]] = {}  # coalitions that lack some draws
+        self._finished: set[int] = set()
+        self._rows: list[Rows] = []
+        self._has_asked = self._is_met = False
+        self._checked_at = self._check_at = 0
+
+    @property
+    def remaining(self) -> int:
+        untried = self._exact_size - (len(self._finished) + len(self._started)) * len(self._draws)
+        unplanned = 0 if self._is_met else min(self._unspent, max(untried, 0), 2**62)
+        return len(self._queue) + max(unplanned, 0)
+
+    def tell(self, rows: Rows) -> None:
+        if self._goal:
+            self._rows.append(rows)
+        masks, draws = ints_from_words(rows.tasks.masks), rows.tasks.draws.tolist()
+        finished = {}
+        for mask, draw, values in zip(masks, draws, rows.values, strict=True):
+            self._in_flight.discard((mask, draw))
+            if mask in self._finished:
+                continue
+            known = self._started.setdefault(mask, {})
+            known[draw] = values
+            if len(known) >= len(self._draws) and all(draw in known for draw in self._draws):
+                finished[mask] = _mean([known[draw] for draw in self._replicates])
+                self._finished.add(mask)
+                del self._started[mask]
+        levels, words = list(finished.values()), words_from_ints(list(finished), self._n_bits)
+        for game in self._games:
+            belong, coalitions = game.comparison.coalitions(words)
+            game.unheard += zip(
+                ints_from_words(coalitions), (levels[i] for i in belong), strict=True
+            )
+
+    def ask(self, count: int) -> Tasks:
+        if not self._has_asked:
+            self._has_asked = True
+            for mask in list(self._started):
+                self._enqueue(mask)
+        if not self._queue and not self._goal_is_met():
+            self._plan_round()
+        taken = [self._queue.popleft() for _ in range(min(count, len(self._queue)))]
+        self._in_flight.update(taken)
+        masks = words_from_ints([mask for mask, _ in taken], self._n_bits)
+        return Tasks(masks, np.array([draw for _, draw in taken], dtype=np.int64))
+
+    def _enqueue(self, mask: int) -> None:
+        known = self._started.setdefault(mask, {})
+        tasks = [(mask, draw) for draw in self._draws if draw not in known]
+        if len(tasks) <= self._unspent:
+            self._unspent -= len(tasks)
+            self._queue.extend(tasks)
+
+    def _plan_round(self) -> None:
+        finished = len(self._finished)
+        # Quick simulations would otherwise spend the budget before anything was learnt from them.
+        is_ahead = len(self._in_flight) > finished * len(self._draws) / 4
+        size = 1 if is_ahead else max(1, finished // 16)
+        if self._goal:
+            size = min(size, max(1, self._check_at - finished))
+        silent = 0
+        while not self._queue and self._unspent >= len(self._draws) and silent < len(self._games):
+            chosen = self._choose(self._games[0], min(size, self._unspent // len(self._draws)))
+            self._games.rotate(-1)
+            silent = 0 if chosen else silent + 1
+            for mask in chosen:
+                if mask not in self._started and mask not in self._finished:
+                    self._enqueue(mask)
+
+    def _choose(self, game: _Game, count: int) -> list[int]:
+        if width := max((len(levels) for _, levels in game.unheard), default=0):
+            rows = [levels if len(levels) else np.full(width, np.nan) for _, levels in game.unheard]
+            game.design.tell([coalition for coalition, _ in game.unheard], np.array(rows))
+            game.unheard = []
+        coalitions = words_from_ints(game.design.ask(count), game.comparison.n_groups)
+        return ints_from_words(game.comparison.stored_masks(coalitions))
+
+    def _goal_is_met(self) -> bool:
+        finished = len(self._finished)
+        # Results that were in flight when the goal was met must not leave it unmet.
+        is_due = finished >= self._check_at or (self._is_met and not self._in_flight)
+        if self._goal and is_due and finished > self._checked_at:
+            self._rows = [Rows.join(self._rows)]
+            self._is_met = self._goal.is_met(self._rows[0])
+            self._checked_at, self._check_at = finished, self._goal.next_check(finished)
+        return self._is_met
+
+
+def _mean(replicates: list[Floats]) -> Floats:
+    """A failure that came before any result has no columns."""
+    if len(replicates) == 1 or not all(map(len, replicates)):
+        return min(replicates, key=len)
+    return np.asarray(np.mean(replicates, axis=0))

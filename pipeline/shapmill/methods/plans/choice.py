@@ -1,0 +1,96 @@
+"""Choosing a study's plan from what the user asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shapmill.core.errors import InputError
+from shapmill.core.masks import MAX_DENSE_GROUPS
+from shapmill.core.outputs import Layout
+from shapmill.core.plan import Design, Plan
+from shapmill.core.units import counted
+from shapmill.methods.owen import coalition_count
+from shapmill.methods.plans.adaptive import AdaptivePlan
+from shapmill.methods.plans.goal import Precision
+from shapmill.methods.plans.listed import ListedPlan, exact_masks, exact_tasks
+from shapmill.methods.reduce.analysis import Analysis
+from shapmill.methods.sampling.methods import method_named
+from shapmill.methods.surrogate.budget import least_budget
+from shapmill.study.comparisons import Comparison
+
+MOST_EXACT_SIMULATIONS = 2**MAX_DENSE_GROUPS
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How far to go. With nothing set, all the way."""
+
+    budget: int | None = None
+    tolerance: float | None = None
+    until_ranked: bool = False
+
+    @property
+    def has_goal(self) -> bool:
+        return self.tolerance is not None or self.until_ranked
+
+
+def exact_size(analysis: Analysis) -> int:
+    """The simulations that exact values need; an upper bound when too many to list."""
+    count = sum(coalition_count(each.grouping.nest) for each in analysis.comparisons)
+    if len(analysis.comparisons) > 1 and count <= MOST_EXACT_SIMULATIONS:
+        count = len(exact_masks(analysis.comparisons))
+    return count * len(analysis.spec.draws)
+
+
+def check_effort(analysis: Analysis, effort: Effort) -> None:
+    size = exact_size(analysis)
+    widest = max(comparison.n_groups for comparison in analysis.comparisons)
+    is_nested = analysis.spec.grouping.is_nested
+    if size > MOST_EXACT_SIMULATIONS and (is_nested or not (effort.budget or effort.tolerance)):
+        way_on = f"Estimate instead with --budget, such as --budget {16 * widest}, or --tolerance."
+        raise InputError(
+            f"Exact values for {widest} groups need {size:{',' if size < 1e15 else '.1e'}} "
+            f"simulations, and the limit is {MOST_EXACT_SIMULATIONS:,} "
+            f"({MAX_DENSE_GROUPS} groups). "
+            + ("Use smaller nests, or flat groups with --budget." if is_nested else way_on)
+        )
+    if effort.until_ranked and not analysis.assumed:
+        raise InputError("Only bounds can settle a ranking, so --until-ranked needs [assume].")
+    if is_nested and (effort.has_goal or (effort.budget or size) < size):
+        raise InputError(
+            f"Owen values of nested groups are exact only, and need {size:,} simulations here. "
+            "Drop --budget and --tolerance, or estimate with flat groups."
+        )
+    least_of = method_named(analysis.method).least_budget if analysis.method else least_budget
+    least = sum(least_of(each.n_groups) for each in analysis.comparisons) * len(analysis.spec.draws)
+    if effort.budget is not None and effort.budget < min(least, size):
+        raise InputError(
+            f"A budget of {effort.budget:,} is too small for {counted(widest, 'group')}. "
+            f"The least that works is {min(least, size):,}."
+        )
+
+
+def choose_plan(
+    analysis: Analysis, effort: Effort, spent: int, layout: Callable[[], Layout]
+) -> Plan:
+    """`spent` simulator calls are already stored. The layout is known once one has returned."""
+    size, draws = exact_size(analysis), analysis.spec.draws
+    most = size if effort.budget is None else effort.budget - spent
+    narrows = bool(analysis.assumed) and effort.budget is None and size <= MOST_EXACT_SIMULATIONS
+    if not (effort.has_goal or narrows) and (effort.budget or size) >= size:
+        return ListedPlan(exact_tasks(analysis.comparisons, draws), most)
+
+    def make_design(comparison: Comparison) -> Design:
+        if analysis.method:
+            return method_named(analysis.method).design(comparison.n_groups, analysis.seed)
+        if narrows:
+            from shapmill.methods.bounds.narrowing import NarrowingDesign
+
+            return NarrowingDesign(comparison.n_groups, lambda: analysis.assumptions(layout()))
+        from shapmill.methods.surrogate.design import SurrogateDesign
+
+        return SurrogateDesign(comparison.n_groups, analysis.seed)
+
+    goal = Precision(analysis, layout, effort.tolerance, effort.until_ranked, by_bounds=narrows)
+    return AdaptivePlan(
+        analysis.comparisons, make_design, draws, most, size, goal if effort.has_goal else None
+    )

@@ -1,0 +1,63 @@
+"""All that a report depends on besides the table. None of it costs a simulation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from shapmill.core.errors import InputError
+from shapmill.core.outputs import Layout
+from shapmill.methods.bounds.assumptions import Assumed, Assumptions
+from shapmill.methods.bounds.parsing import parse_assume
+from shapmill.methods.reduce.formula import Formula
+from shapmill.methods.sampling.methods import method_named
+from shapmill.study.comparisons import Comparison, comparisons
+from shapmill.study.grouping import Grouping
+from shapmill.study.spec import Spec
+
+
+@dataclass(frozen=True)
+class Analysis:
+    spec: Spec
+    assume: Mapping[str, Any] | None = None
+    derive: Mapping[str, str] = field(default_factory=dict)
+    regroup: Mapping[str, Any] | Sequence[Any] | None = None
+    method: str | None = None  # a sampling method's name; the default estimator has none
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        """Refuse bad input now, rather than after the simulations."""
+        if self.method:
+            method_named(self.method)
+        if self.assume and (self.grouping.is_nested or len(self.spec.compare) > 1):
+            raise InputError(
+                "Assumptions describe one pair of parameter sets in flat groups, so they cannot be "
+                "used with nested groups or several comparisons. Remove [assume]."
+            )
+        _ = self.assumed, self.formulas
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        return self.spec.grouping if self.regroup is None else Grouping.parse(self.regroup)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        found = comparisons(self.spec)
+        if self.regroup is None:
+            return found
+        return [each.regrouped(self.grouping, self.spec.grouping) for each in found]
+
+    @cached_property
+    def assumed(self) -> Assumed:
+        return parse_assume(self.assume, self.comparisons[0].names)
+
+    @cached_property
+    def formulas(self) -> list[Formula]:
+        return [Formula(name, text) for name, text in self.derive.items()]
+
+    def assumptions(self, simulated: Layout) -> Sequence[Assumptions]:
+        """Those of each simulated column. Raises if they, or a formula, name an unknown output."""
+        outputs = list(simulated.outputs)
+        for formula in self.formulas:
+            outputs.append(formula.output(Layout(tuple(outputs))))
+        return self.assumed.for_columns(Layout(tuple(outputs)))[: simulated.width]

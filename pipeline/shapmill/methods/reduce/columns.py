@@ -1,0 +1,163 @@
+"""Values and intervals for every column of a game: exact where it can be, else estimated."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shapmill.core.arrays import Bools, Floats, Ints
+from shapmill.core.decomposition import Convergence
+from shapmill.methods import noise
+from shapmill.methods.exact import shapley_values
+from shapmill.methods.measures import measures
+from shapmill.methods.owen import owen_values
+from shapmill.methods.reduce.analysis import Analysis
+from shapmill.methods.reduce.game import Game
+from shapmill.methods.sampling.methods import method_named
+from shapmill.methods.surrogate.budget import least_budget
+
+_MOST_TRACED_COLUMNS = 16
+
+
+@dataclass
+class Solution:
+    """Arrays whose last axis is the column. Groups are those of the game, parents included."""
+
+    arrays: dict[str, Floats]
+    is_exact: Bools
+    undefined: Ints  # how many coalitions returned NaN
+    draws_used: Ints  # how many draws of the parameters gave a value
+    convergence: Convergence | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def put(self, name: str, columns: Ints, values: Floats) -> None:
+        if name not in self.arrays:
+            self.arrays[name] = np.full((*values.shape[:-1], len(self.is_exact)), np.nan)
+        self.arrays[name][..., columns] = values
+
+    def is_within(self, tolerance: float) -> bool:
+        """Whether each half-width is below a fraction of its column's sum of absolute values."""
+        if "interval" not in self.arrays:
+            return False
+        value, interval = self.arrays["value"], self.arrays["interval"]
+        reach = np.abs(interval - value[:, None]).max(axis=(0, 1))
+        scale = np.abs(value).sum(axis=0)
+        is_defined = np.isfinite(self.arrays["total"])
+        is_met = (reach <= tolerance * scale) | (self.is_exact & np.isnan(reach))
+        return bool(is_defined.any() and is_met[is_defined].all())
+
+
+def solve(game: Game, analysis: Analysis, is_brief: bool = False) -> Solution:
+    """`is_brief` leaves out all but values and intervals."""
+    width = game.table.layout.width
+    solution = Solution({}, np.zeros(width, np.bool_), np.zeros(width, int), np.zeros(width, int))
+    solution.arrays["value"] = np.full((len(game.comparison.grouping.groups), width), np.nan)
+    for block in game.table.column_blocks():
+        _Block(game, analysis, solution, is_brief).solve(block)
+    return solution
+
+
+@dataclass
+class _Block:
+    game: Game
+    analysis: Analysis
+    solution: Solution
+    is_brief: bool
+
+    def solve(self, block: slice) -> None:
+        game, solution = self.game, self.solution
+        levels, columns = game.levels(block), np.arange(block.start, block.stop)
+        for name, size in (("baseline", 0), ("counterfactual", game.comparison.n_groups)):
+            solution.put(name, columns, self._mean(game.endpoint(levels, size)))
+        solution.put("total", columns, self._mean(self._totals(levels)))
+        is_missing = np.asarray(np.isnan(levels[: game.replicates]).any(axis=0))
+        has_returned = game.table.done[game.rows[: game.replicates]].all(axis=0)
+        solution.undefined[columns] = is_missing[has_returned].sum(axis=0)
+
+        is_exact = game.is_full & ~is_missing.any(axis=0)
+        if game.comparison.grouping.is_nested:
+            self._owen(levels, columns)
+        elif is_exact.all():
+            self._exact(levels, columns)
+        else:
+            if is_exact.any():
+                self._exact(levels[..., is_exact], columns[is_exact])
+            self._estimate(levels[..., ~is_exact], columns[~is_exact])
+
+    def _exact(self, levels: Floats, columns: Ints) -> None:
+        by_mask = levels.swapaxes(0, 1)[np.argsort(self.game.coalitions[:, 0])]
+        self._put_values(shapley_values(by_mask).swapaxes(0, 1), levels, columns)
+        self.solution.is_exact[columns] = True
+        if not self.is_brief:
+            found = measures(self._mean(by_mask.swapaxes(0, 1)))
+            for name, values in (found.by_group | {"interactions": found.interactions}).items():
+                self.solution.put(name, columns, values)
+
+    def _owen(self, levels: Floats, columns: Ints) -> None:
+        nest = self.game.comparison.grouping.nest
+        values = owen_values(nest, lambda masks: self.game.look_up(levels, masks)).swapaxes(0, 1)
+        self._put_values(values, levels, columns)
+        self.solution.is_exact[columns] = np.isfinite(self._mean(values)).all(axis=0)
+
+    def _estimate(self, levels: Floats, columns: Ints) -> None:
+        game, analysis = self.game, self.analysis
+        n_groups = game.comparison.n_groups
+        if len(game.coalitions) < least_budget(n_groups):
+            return
+        # A draw of the parameters that failed somewhere must not cost the point estimate a row.
+        spoils = np.isnan(levels) & ~np.isnan(levels[: game.replicates]).any(axis=0)
+        levels = levels[~spoils.any(axis=(1, 2))]
+        if analysis.method and analysis.regroup is None:
+            method = method_named(analysis.method)
+            sampled = method.estimate(game.members, levels, analysis.seed, game.comparison.names)
+            self._put_values(sampled.draw_values, levels, columns, sampled.half_width)
+            self.solution.put("standard_error", columns, sampled.standard_error)
+            self.solution.notes += filter(None, [sampled.note])
+            return
+        from shapmill.methods.surrogate.diagnostics import convergence
+        from shapmill.methods.surrogate.estimate import estimate
+
+        found = estimate(game.members, levels)
+        self._put_values(found.draw_values, levels, columns, found.half_width)
+        is_whole = len(columns) == len(self.solution.is_exact) <= _MOST_TRACED_COLUMNS
+        if is_whole and not self.is_brief and np.isfinite(found.value).any():
+            trace = convergence(game.members, levels, found)
+            simulations = trace.simulations * len(levels)
+            self.solution.convergence = Convergence(simulations, trace.value, trace.half_width)
+
+    def _put_values(
+        self, values: Floats, levels: Floats, columns: Ints, half_width: Floats | None = None
+    ) -> None:
+        """`values` is shaped (draws, groups, columns)."""
+        self.solution.put("value", columns, self._mean(values))
+        replicates, totals = self.game.replicates, self._totals(levels)
+        if self.analysis.spec.n_parameter_draws:
+            self._put_percentiles(values[replicates:], totals[replicates:], columns, half_width)
+        elif replicates > 1 or half_width is not None:
+            self._put_intervals(noise.replicate_intervals(values, totals, half_width), columns)
+
+    def _put_percentiles(
+        self, values: Floats, totals: Floats, columns: Ints, half_width: Floats | None
+    ) -> None:
+        is_usable = np.isfinite(values).all(axis=1)
+        self.solution.draws_used[columns] = is_usable.sum(axis=0)
+        patterns, which = np.unique(is_usable, axis=1, return_inverse=True)
+        for index, draws in enumerate(patterns.T):
+            if draws.sum() > 1:
+                alike = which.ravel() == index
+                own = None if half_width is None else half_width[:, alike]
+                found = noise.percentile_intervals(
+                    values[draws][..., alike], totals[draws][:, alike], own
+                )
+                self._put_intervals(found, columns[alike])
+
+    def _put_intervals(self, intervals: noise.Intervals, columns: Ints) -> None:
+        self.solution.put("interval", columns, intervals.value)
+        self.solution.put("share_interval", columns, intervals.share)
+
+    def _totals(self, levels: Floats) -> Floats:
+        n_groups = self.game.comparison.n_groups
+        return self.game.endpoint(levels, n_groups) - self.game.endpoint(levels, 0)
+
+    def _mean(self, by_draw: Floats) -> Floats:
+        replicates = self.game.replicates
+        return by_draw[0] if replicates == 1 else np.asarray(by_draw[:replicates].mean(axis=0))

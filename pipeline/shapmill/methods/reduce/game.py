@@ -1,0 +1,85 @@
+"""The rows of a table that one comparison uses."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.masks import ints_from_words, members_from_words
+from shapmill.core.table import Table, distinct_rows
+from shapmill.methods.owen import coalition_count
+from shapmill.study.comparisons import Comparison
+from shapmill.study.spec import Spec
+
+
+@dataclass(frozen=True)
+class Game:
+    """Coalitions that have been tried under each of the same draws, in the order of storing.
+
+    Draws share their random numbers across coalitions, so one is used for all or for none.
+    """
+
+    table: Table
+    comparison: Comparison
+    coalitions: Words
+    rows: Ints  # (draws, coalitions): the replicates, then any draws of the parameters
+    replicates: int
+
+    @classmethod
+    def of(cls, table: Table, comparison: Comparison, spec: Spec) -> "Game":
+        current = np.flatnonzero(table.done | table.failed)
+        belong, coalitions = comparison.coalitions(table.tasks.masks[current])
+        current = current[belong]
+        first, which = distinct_rows(coalitions)
+        draws = table.tasks.draws[current]
+        places = np.where(draws >= 0, draws, spec.replicates - 1 - draws)
+        wanted = (draws < spec.replicates) & (places < len(spec.draws))
+        rows = np.full((len(spec.draws), len(first)), -1)
+        rows[places[wanted], which[wanted]] = current[wanted]
+
+        tried = np.logical_and.accumulate(rows[: spec.replicates] >= 0)
+        replicates = _replicates_to_use(
+            tried.sum(axis=1), coalition_count(comparison.grouping.nest)
+        )
+        kept = np.flatnonzero(tried[replicates - 1])
+        kept = kept[np.argsort(first[kept])]
+        drawn = rows[spec.replicates :, kept]
+        rows = np.vstack([rows[:replicates, kept], drawn[(drawn >= 0).all(axis=1)]])
+        return cls(table, comparison, coalitions[first[kept]], rows, replicates)
+
+    @cached_property
+    def members(self) -> Bools:
+        return members_from_words(self.coalitions, self.comparison.n_groups)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.coalitions) == 1 << self.comparison.n_groups
+
+    def levels(self, columns: slice) -> Floats:
+        """Shaped (draws, coalitions, columns), with NaN for whatever is not a finite number."""
+        levels = self.table.read_columns(columns)[self.rows]
+        levels[np.isinf(levels)] = np.nan
+        return levels
+
+    def look_up(self, levels: Floats, coalitions: list[int]) -> Floats:
+        """Shaped (coalitions, draws, columns), with NaN for those not tried."""
+        places = np.array([self._places.get(coalition, -1) for coalition in coalitions])
+        found = np.full((len(places), len(levels), levels.shape[2]), np.nan)
+        found[places >= 0] = levels[:, places[places >= 0]].swapaxes(0, 1)
+        return found
+
+    def endpoint(self, levels: Floats, size: int) -> Floats:
+        """The baseline (size 0) or the counterfactual, shaped (draws, columns)."""
+        found = levels[:, np.bitwise_count(self.coalitions).sum(axis=1) == size]
+        return found[:, 0] if found.shape[1] else np.full(levels.shape[::2], np.nan)
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {mask: place for place, mask in enumerate(ints_from_words(self.coalitions))}
+
+
+def _replicates_to_use(tried: Ints, needed: int) -> int:
+    """The most that give a full table or, failing that, the number that uses most simulations."""
+    full = int((tried >= min(needed, 2**62)).sum())
+    return full or int((tried * np.arange(1, len(tried) + 1)).argmax()) + 1

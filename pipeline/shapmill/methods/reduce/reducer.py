@@ -1,0 +1,181 @@
+"""Assembling a study's decomposition, output by output."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapmill.core.arrays import Floats
+from shapmill.core.decomposition import Attribution, Convergence, Decomposition, Standing
+from shapmill.core.outputs import Axis, Output
+from shapmill.core.table import Table
+from shapmill.methods.bounds.result import Bounds
+from shapmill.methods.reduce import remarks
+from shapmill.methods.reduce.analysis import Analysis
+from shapmill.methods.reduce.columns import Solution, solve
+from shapmill.methods.reduce.derived import with_derived
+from shapmill.methods.reduce.game import Game
+from shapmill.methods.reduce.limits import bounds_of, held_inside, interval_inside
+
+_MEASURES = ("standard_error", "ceteris_paribus", "leave_one_out", "ordering_min", "ordering_max")
+_LEVELS = ("baseline", "counterfactual", "total")
+_MOST_COLUMNS_HINTED = 64  # with nothing assumed, bounds only yield hints on what might be
+
+
+@dataclass(frozen=True)
+class _Solved:
+    game: Game
+    solution: Solution
+    bounds: dict[str, Bounds]
+
+
+def reduce_study(table: Table, analysis: Analysis, is_brief: bool = False) -> Decomposition:
+    """`is_brief` leaves out the slow extras: minimum norm solutions, measures and convergence."""
+    table = with_derived(table, analysis)
+    solved = [
+        _solve(table, analysis, index, is_brief) for index in range(len(analysis.comparisons))
+    ]
+    notes = _labelled(solved, (remarks.on_game(s.game, s.solution, analysis) for s in solved))
+    every = [_for_all_groups(each, analysis) for each in solved] if table.layout.outputs else []
+    return Decomposition(
+        groups=analysis.grouping.groups,
+        attributions=tuple(_attribution(o, solved, every, analysis) for o in table.layout.outputs),
+        simulations=int(table.done.sum()),
+        failed=int(table.failed.sum()),
+        assumptions=analysis.assumed.lines,
+        notes=notes,
+    )
+
+
+def _solve(table: Table, analysis: Analysis, index: int, is_brief: bool) -> _Solved:
+    game = Game.of(table, analysis.comparisons[index], analysis.spec)
+    solution = solve(game, analysis, is_brief)
+    can_assume = len(analysis.comparisons) == 1 and not analysis.grouping.is_nested
+    is_hinted = not solution.is_exact.all() and table.layout.width <= _MOST_COLUMNS_HINTED
+    if not (table.layout.outputs and can_assume and (analysis.assumed or is_hinted)):
+        return _Solved(game, solution, {})
+    bounds = bounds_of(game, analysis, min_norm=not is_brief)
+    for name, found in bounds.items():
+        columns = np.arange(table.layout.width)[table.layout.columns[name]]
+        if analysis.assumed or not solution.is_exact[columns].all():
+            solution.put("bounds", columns, found.limits.reshape(-1, 2, len(columns)))
+        if found.min_norm is not None:
+            solution.put("min_norm", columns, found.min_norm.reshape(-1, len(columns)))
+    if analysis.assumed and "interval" in solution.arrays:
+        _hold_estimates_inside_bounds(solution, is_noisy=len(analysis.spec.draws) > 1)
+    return _Solved(game, solution, bounds)
+
+
+def _hold_estimates_inside_bounds(solution: Solution, is_noisy: bool) -> None:
+    arrays = solution.arrays
+    limits = np.where(solution.is_exact, np.nan, arrays["bounds"])
+    arrays["value"] = np.where(
+        solution.is_exact, arrays["value"], held_inside(arrays["value"], limits)
+    )
+    if not is_noisy:  # bounds know nothing of noise, so they cannot cut an interval that holds it
+        arrays["interval"] = interval_inside(arrays["interval"], arrays["value"], limits)
+        with np.errstate(all="ignore"):
+            arrays["share_interval"] = np.sort(arrays["interval"] / arrays["total"], axis=1)
+
+
+def _for_all_groups(solved: _Solved, analysis: Analysis) -> dict[str, Floats]:
+    """With a row of zeros for each group that the comparison leaves out."""
+    playing = {group.name for group in solved.game.comparison.grouping.groups}
+    plays = np.array([group.name in playing for group in analysis.grouping.groups])
+    arrays = dict(solved.solution.arrays)
+    for name, values in arrays.items():
+        for axis in range(0 if name in _LEVELS or plays.all() else 1 + (name == "interactions")):
+            values = values.swapaxes(0, axis)
+            zeros = np.where(np.isnan(values).all(axis=0), np.nan, 0.0)
+            filled = np.repeat(zeros[None], len(plays), axis=0)
+            filled[plays] = values
+            arrays[name] = values = filled.swapaxes(0, axis)
+    if "interactions" in arrays:
+        arrays["interactions"][np.diag_indices(len(plays))] = np.nan
+    return arrays | _shares(arrays)
+
+
+def _shares(arrays: dict[str, Floats]) -> dict[str, Floats]:
+    """None where the total is rounding error, either of the levels or of cancelling values."""
+    value, total = arrays["value"], arrays["total"]
+    levels = np.maximum(np.abs(arrays["baseline"]), np.abs(arrays["counterfactual"]))
+    rounding = np.maximum(8 * np.spacing(levels), 1e-9 * np.nansum(np.abs(value), axis=0))
+    is_zero = ~(np.abs(total) > rounding)
+    shares = {"share": value / np.where(is_zero, np.nan, total) + 0.0}
+    if "share_interval" in arrays:
+        shares["share_interval"] = np.where(is_zero, np.nan, arrays["share_interval"])
+    return shares
+
+
+def _attribution(
+    output: Output, solved: list[_Solved], every: list[dict[str, Floats]], analysis: Analysis
+) -> Attribution:
+    columns = solved[0].game.table.layout.columns[output.name]
+    if len(solved) > 1:
+        labels = tuple(each.game.comparison.label for each in solved)
+        output = Output(output.name, (Axis("comparison", labels), *output.axes))
+
+    def gathered(name: str) -> Floats:
+        like = next(arrays[name][..., columns] for arrays in every if name in arrays)
+        parts = [a[name][..., columns] if name in a else np.full_like(like, np.nan) for a in every]
+        return np.stack(parts, axis=-2).reshape((*like.shape[:-1], *output.shape))
+
+    def optional(name: str) -> Floats | None:
+        found = gathered(name) if any(name in arrays for arrays in every) else None
+        return None if found is None or np.isnan(found).all() else found
+
+    bounds = solved[0].bounds.get(output.name)
+    notes = _labelled(
+        solved, (remarks.on_output(s.game, s.solution, analysis, columns) for s in solved)
+    )
+    return Attribution(
+        output=output,
+        status=_standing(solved, columns, bounds, analysis),
+        baseline=gathered("baseline"),
+        counterfactual=gathered("counterfactual"),
+        total=gathered("total"),
+        value=gathered("value"),
+        share=gathered("share"),
+        interval=optional("interval"),
+        share_interval=optional("share_interval"),
+        bounds=optional("bounds"),
+        min_norm=optional("min_norm"),
+        measures={name: found for name in _MEASURES if (found := optional(name)) is not None},
+        interactions=optional("interactions"),
+        convergence=_convergence(solved, columns, output, analysis),
+        notes=notes + (bounds.notes if bounds else ()),
+    )
+
+
+def _standing(
+    solved: list[_Solved], columns: slice, bounds: Bounds | None, analysis: Analysis
+) -> Standing:
+    if bounds and bounds.infeasible:
+        return "infeasible"
+    is_known = (s.solution.is_exact[columns].all() for s in solved)
+    has_all_draws = (len(s.game.rows) == len(analysis.spec.draws) for s in solved)
+    return "exact" if all(is_known) and all(has_all_draws) else "partial"
+
+
+def _convergence(
+    solved: list[_Solved], columns: slice, output: Output, analysis: Analysis
+) -> Convergence | None:
+    trace = solved[0].solution.convergence
+    if trace is None or len(solved) > 1:
+        return None
+    plays = np.isin(list(analysis.grouping.leaves), solved[0].game.comparison.names)
+    value, half_width = np.zeros((2, len(trace.simulations), len(plays), *output.shape))
+    for filled, found in ((value, trace.value), (half_width, trace.half_width)):
+        filled[:, plays] = found[..., columns].reshape(len(found), -1, *output.shape)
+    return Convergence(trace.simulations, value, half_width)
+
+
+def _labelled(solved: list[_Solved], notes: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    """What holds for only some of the comparisons says for which."""
+    lists = [list(each) for each in notes]
+    labelled = (
+        note if all(note in other for other in lists) else f"{each.game.comparison.label}: {note}"
+        for each, own in zip(solved, lists, strict=True)
+        for note in own
+    )
+    return tuple(dict.fromkeys(labelled))

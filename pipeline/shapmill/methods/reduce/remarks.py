@@ -1,0 +1,117 @@
+"""Sentences that tell a reader how far to trust a table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shapmill.core.errors import listing
+from shapmill.core.masks import coalition_name, ints_from_words
+from shapmill.core.units import counted
+from shapmill.methods.noise import LEAST_PARAMETER_DRAWS
+from shapmill.methods.owen import coalition_count
+from shapmill.methods.reduce.analysis import Analysis
+from shapmill.methods.reduce.columns import Solution
+from shapmill.methods.reduce.game import Game
+
+_MOST_DIAGNOSED_OUTPUTS = 16
+
+
+def on_game(game: Game, solution: Solution, analysis: Analysis) -> Iterator[str]:
+    spec = analysis.spec
+    if (tried := len(game.coalitions)) < (needed := coalition_count(game.comparison.grouping.nest)):
+        of = f"{needed:,}" if needed < 1e12 else f"2^{game.comparison.n_groups}"
+        yield f"{tried:,} of {of} coalitions have been simulated."
+    if game.replicates < spec.replicates:
+        yield f"Only {game.replicates} of {spec.replicates} replicates are finished, and used."
+    elif spec.replicates > 1:
+        yield f"Values are means over {spec.replicates} replicates with common random numbers."
+    if spec.replicates > 1 and analysis.assumed:
+        yield "Bounds take those means as exact, and leave out their noise."
+    if spec.n_parameter_draws:
+        yield "Intervals hold the middle 95% of the values over the draws of the parameters."
+    if analysis.method and "standard_error" in solution.arrays:
+        yield f"Estimated by {analysis.method} sampling, with seed {analysis.seed}."
+    yield from dict.fromkeys(solution.notes)
+
+
+def on_output(game: Game, solution: Solution, analysis: Analysis, columns: slice) -> Iterator[str]:
+    value = solution.arrays["value"][:, columns]
+    is_scalar = value.shape[1] == 1
+    is_diagnosed = is_scalar and len(game.table.layout.outputs) <= _MOST_DIAGNOSED_OUTPUTS
+    if undefined := int(solution.undefined[columns].max()):
+        which = f": {_undefined_names(game, columns)}" if is_diagnosed else ""
+        yield f"Undefined (NaN or infinite) for {counted(undefined, 'coalition')}{which}."
+    if np.isnan(solution.arrays["total"][columns]).all():
+        yield "There are no values until both the baseline and the counterfactual are known."
+        return
+    if np.isnan(value).all():
+        yield "Too few coalitions are known to estimate the values."
+        return
+    if planned := analysis.spec.n_parameter_draws:
+        yield from _on_draws(int(solution.draws_used[columns].min()), planned)
+    is_estimate = not (solution.is_exact[columns].all() or game.comparison.grouping.is_nested)
+    if is_estimate and "interval" in solution.arrays:
+        yield from _on_unseen_regions(game, solution, columns)
+        if is_diagnosed:
+            yield from _diagnostics(game, solution, columns)
+
+
+def _undefined_names(game: Game, column: slice) -> str:
+    is_nan = np.isnan(game.levels(column)[: game.replicates, :, 0])
+    returned = game.table.done[game.rows[: game.replicates]]
+    masks = ints_from_words(game.coalitions[is_nan.any(axis=0) & returned.all(axis=0)])
+    names = [coalition_name(mask, game.comparison.names) for mask in masks[:4]]
+    return listing(names + [""] * (len(masks) - len(names)), most=4)
+
+
+def _on_draws(used: int, planned: int) -> Iterator[str]:
+    if used < planned:
+        yield (
+            f"Intervals rest on {used} of {planned} draws of the parameters. The others are "
+            "unfinished or failed, and if extreme draws fail more often the intervals "
+            "are too narrow."
+        )
+    if 1 < used < LEAST_PARAMETER_DRAWS:
+        yield f"The range of {used} draws holds less than 95%; {LEAST_PARAMETER_DRAWS} are needed."
+
+
+def _on_unseen_regions(game: Game, solution: Solution, columns: slice) -> Iterator[str]:
+    known = game.table.done[game.rows[: game.replicates]].all(axis=0)
+    if (
+        solution.undefined[columns].any()
+        and len(game.table.layout.outputs) <= _MOST_DIAGNOSED_OUTPUTS
+    ):
+        worst = columns.start + int(solution.undefined[columns].argmax())
+        known = ~np.isnan(game.levels(slice(worst, worst + 1))[: game.replicates]).any(axis=(0, 2))
+    if known.all():
+        return
+    from shapmill.methods.surrogate.diagnostics import unseen_regions
+
+    names = game.comparison.names
+    regions = unseen_regions(game.members, np.asarray(known))
+    for region in regions:
+        parts = [f"with {names[group]}" for group in region.inside]
+        parts += [f"without {names[group]}" for group in region.outside]
+        where = " and ".join(parts)
+        yield f"No coalition {where} gave a result, so the estimate extrapolates there."
+    if not regions:
+        missing = counted(int((~known).sum()), "coalition")
+        yield f"The estimate extrapolates to {missing} that gave no result."
+
+
+def _diagnostics(game: Game, solution: Solution, column: slice) -> Iterator[str]:
+    from shapmill.methods.surrogate.diagnostics import interchangeable_groups, null_groups
+
+    value, interval = (solution.arrays[k][..., column.start] for k in ("value", "interval"))
+    total = solution.arrays["total"][column.start]
+    if abs(value.sum() - total) <= 1e-6 * np.abs(value).sum():
+        yield "Efficiency holds: the estimates add up to the total."
+    else:
+        yield f"Efficiency fails: the estimates miss the total by {value.sum() - total:.3g}."
+    levels = game.levels(column)[: game.replicates, :, 0].mean(axis=0)
+    evidence = (game.members, levels, value, (interval[:, 1] - interval[:, 0]) / 2)
+    names = game.comparison.names
+    if null := null_groups(*evidence):
+        yield f"These groups look null: {listing(names[group] for group in null)}."
+    for alike in interchangeable_groups(*evidence):
+        yield f"These groups look interchangeable: {listing(names[group] for group in alike)}."

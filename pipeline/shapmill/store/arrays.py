@@ -1,0 +1,113 @@
+"""Zarr arrays whose writes are synced and whose damaged chunks are noticed."""
+
+import asyncio
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.abc.buffer import Buffer
+from zarr.storage import LocalStore, StorePath
+
+from shapmill.core.errors import InputError
+from shapmill.store.files import replace_file
+
+Metadata = dict[str, Any]
+_FILLS = {"float64": "NaN", "string": ""}
+
+
+def new_metadata(dtype: str, chunks: dict[str, int], trailing: tuple[int, ...] = ()) -> Metadata:
+    """An array with no rows yet. `chunks` has the chunk length of each named dimension."""
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [0, *trailing],
+        "data_type": dtype,
+        "dimension_names": list(chunks),
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(chunks.values())}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": _FILLS.get(dtype, 0),
+        "codecs": _codecs(dtype),
+        "attributes": {},
+    }
+
+
+def _codecs(dtype: str) -> list[dict[str, Any]]:
+    serializer: dict[str, Any] = {"name": "bytes", "configuration": {"endian": "little"}}
+    if dtype == "string":
+        serializer = {"name": "vlen-utf8", "configuration": {}}
+    compressor = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
+    return [serializer, compressor, {"name": "crc32c"}]
+
+
+class _SyncedStore(LocalStore):
+    async def set(self, key: str, value: Buffer) -> None:
+        await asyncio.to_thread(replace_file, self.root / key, value.to_bytes())
+
+
+class _StrictStore(LocalStore):
+    """Zarr would read a deleted chunk as the fill value."""
+
+    async def get(self, key: str, *args: Any, **kwargs: Any) -> Buffer:
+        if (content := await super().get(key, *args, **kwargs)) is None:
+            raise ValueError(f"{key} is missing")
+        return content
+
+
+class StoredArray:
+    """One array, as long as its metadata says, whatever else has reached the disk."""
+
+    def __init__(self, store: Path, name: str, metadata: Metadata) -> None:
+        if metadata["codecs"] != _codecs(metadata["data_type"]):
+            raise InputError(f"{store / name} is not encoded as shapmill writes it.")
+        self.store, self.name, self.metadata = store, name, metadata
+        self.shape: list[int] = metadata["shape"]
+        self.chunks: list[int] = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+
+    def extended(self, data: NDArray[Any]) -> "StoredArray":
+        shape = [self.shape[0] + len(data), *self.shape[1:]]
+        longer = StoredArray(self.store, self.name, self.metadata | {"shape": shape})
+        longer.write(slice(self.shape[0], shape[0]), data)
+        return longer
+
+    def write(self, rows: slice, data: Any) -> None:
+        self._open(_SyncedStore(self.store))[rows] = data
+
+    def read(self, *columns: slice) -> tuple[NDArray[Any], list[slice]]:
+        """The data, and the ranges of rows that damage has spoilt. Those hold the fill value."""
+        array = self._open(_StrictStore(self.store, read_only=True))
+        try:
+            return np.asarray(array[(slice(None), *columns)]), []
+        except (ValueError, RuntimeError):
+            return self._salvage(array, columns)
+
+    def _salvage(
+        self, array: "zarr.Array[Any]", columns: tuple[slice, ...]
+    ) -> tuple[NDArray[Any], list[slice]]:
+        trailing = np.empty((0, *self.shape[1:]))[(slice(None), *columns)].shape[1:]
+        data = np.full((self.shape[0], *trailing), array.fill_value, dtype=array.dtype)
+        damaged = []
+        for start in range(0, self.shape[0], self.chunks[0]):
+            rows = slice(start, min(start + self.chunks[0], self.shape[0]))
+            try:
+                data[rows] = array[(rows, *columns)]
+            except (ValueError, RuntimeError):
+                damaged.append(rows)
+        return data, damaged
+
+    def blank(self, rows: slice) -> None:
+        """Replace the chunks of some rows, which may not be readable, by the fill value."""
+        starts = (
+            range(0, n, step) for n, step in zip(self.shape[1:], self.chunks[1:], strict=True)
+        )
+        for index in product([rows.start // self.chunks[0]], *(range(len(s)) for s in starts)):
+            (self.store / self.name / ".".join(["c", *map(str, index)])).unlink(missing_ok=True)
+        array = self._open(_SyncedStore(self.store))
+        array[rows] = array.fill_value
+
+    def _open(self, store: LocalStore) -> "zarr.Array[Any]":
+        where = StorePath(store, self.name)
+        config: Any = {"write_empty_chunks": True}
+        return zarr.Array(zarr.AsyncArray(self.metadata, where, config))  # type: ignore[call-overload]

@@ -1,0 +1,93 @@
+"""Writes that survive a crash, and JSON documents that show damage."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from shapmill.core.errors import InputError
+
+FORMAT = 1
+METADATA = "zarr.json"
+STUDY = "study"  # a subgroup, so that files which are not Zarr's stay out of the root's listing
+
+
+def replace_file(path: Path, content: bytes, sync: bool = True) -> None:
+    """After a crash at any moment the file is either as it was or complete."""
+    make_directory(path.parent)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if sync:
+        sync_directory(path.parent)
+
+
+def make_directory(path: Path) -> None:
+    if not path.is_dir():
+        make_directory(path.parent)
+        path.mkdir(exist_ok=True)
+        sync_directory(path.parent)
+
+
+def sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_group(
+    folder: Path, attributes: dict[str, Any], arrays: dict[str, Any] | None = None
+) -> None:
+    """A Zarr group's metadata, with its arrays' metadata consolidated in it."""
+    document: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
+    document["attributes"] = attributes | {"checksum": _checksum(attributes, arrays)}
+    if arrays is not None:
+        consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
+        document["consolidated_metadata"] = consolidated
+    replace_file(folder / METADATA, json.dumps(document, allow_nan=False).encode())
+
+
+def read_group(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What `write_group` wrote."""
+    try:
+        document = json.loads((folder / METADATA).read_bytes())
+        attributes = document["attributes"]
+        arrays = (document.get("consolidated_metadata") or {}).get("metadata")
+        if attributes.get("shapmill_format", FORMAT) > FORMAT:
+            raise InputError(f"{folder} was written by a newer shapmill. Upgrade to open it.")
+        intact = attributes.pop("checksum") == _checksum(attributes, arrays)
+    except InputError:
+        raise
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        intact = False
+    if not intact:
+        raise InputError(
+            f"{folder / METADATA} is missing or damaged, so the store cannot be read. "
+            "Restore that file from a copy; nothing has been changed."
+        )
+    return attributes, arrays or {}
+
+
+def _checksum(attributes: dict[str, Any], arrays: dict[str, Any] | None) -> int:
+    return zlib.crc32(json.dumps([attributes, arrays]).encode())
+
+
+def require_store(path: Path) -> None:
+    if (path / STUDY / METADATA).is_file() or (path / "mask" / METADATA).is_file():
+        return
+    if not path.exists():
+        raise InputError(f"There is no store at {path}. `shapmill run STUDY` makes one.")
+    raise InputError(
+        f"{path} is not a shapmill store, and has been left as it is. "
+        "Give the path of a store or, to start one, of a new or empty folder."
+    )

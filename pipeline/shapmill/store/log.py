@@ -1,0 +1,35 @@
+"""Where a run keeps its rows."""
+
+from typing import Protocol
+
+import numpy as np
+
+from shapmill.core.table import Table
+from shapmill.core.tasks import Rows, Tasks
+from shapmill.store.manifest import Manifest
+
+
+class Log(Protocol):
+    manifest: Manifest
+
+    def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
+        """Keep a manifest and more rows for good. With neither new, show that the writer lives."""
+
+    def table(self) -> Table: ...
+
+
+class MemoryLog:
+    """For a run without a store."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self._parts = [Rows.returned(Tasks.crossing([], [], len(manifest.bits)), np.empty((0, 0)))]
+
+    def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
+        self.manifest = manifest
+        if rows is not None:
+            self._parts.append(rows)
+
+    def table(self) -> Table:
+        self._parts = [Rows.join(self._parts)]
+        return Table.of(self._parts[0], self.manifest.layout)

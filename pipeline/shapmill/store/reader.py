@@ -1,0 +1,83 @@
+"""Reading a store, at rest or while another process writes to it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapmill.core.arrays import Floats
+from shapmill.core.outputs import Layout
+from shapmill.core.table import Table
+from shapmill.core.tasks import Failure, Status, Tasks
+from shapmill.store.arrays import StoredArray
+from shapmill.store.files import read_group, require_store
+from shapmill.store.manifest import Manifest, read_manifest
+
+_MOST_VALUES_HELD = 2**24
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A store as of one commit."""
+
+    manifest: Manifest
+    table: Table
+    damage: dict[str, list[slice]] = field(default_factory=dict)  # rows spoilt, by array
+
+
+def open_arrays(path: Path) -> dict[str, StoredArray]:
+    require_store(path)
+    _, arrays = read_group(path)
+    return {name: StoredArray(path, name, metadata) for name, metadata in arrays.items()}
+
+
+def read_store(path: Path) -> Snapshot:
+    # The writer updates the manifest before it commits, so read them the other way round.
+    arrays = open_arrays(path)
+    manifest = read_manifest(path)
+    damage: dict[str, list[slice]] = {}
+
+    def read(name: str, *columns: slice) -> NDArray[Any]:
+        data, spoilt = arrays[name].read(*columns)
+        if spoilt:
+            damage.setdefault(name, []).extend(spoilt)
+        return data
+
+    status, tasks = read("status"), Tasks(read("mask"), read("draw"))
+    values = arrays.get("values")
+    held: Floats | None = None
+    if values is not None and np.prod(values.shape) <= _MOST_VALUES_HELD:
+        held = read("values")
+    elif values is not None:
+        for start in range(0, values.shape[1], values.chunks[1]):
+            read("values", slice(start, start + values.chunks[1]))
+    for spoilt in damage.values():
+        for rows in spoilt:
+            status[rows] = Status.LOST
+    if "output" in arrays:
+        read("output")
+
+    table = Table(
+        tasks=tasks,
+        status=status,
+        seconds=read("seconds"),
+        layout=manifest.layout if values else Layout(()),
+        read_columns=lambda columns: read("values", columns) if held is None else held[:, columns],
+        block_width=values.chunks[1] if values else 1,
+        failures=_failures(read("failures"), status),
+    )
+    return Snapshot(manifest, table, damage)
+
+
+def _failures(records: NDArray[Any], status: NDArray[np.uint8]) -> dict[int, Failure]:
+    failures = {
+        row: Failure(Status(status[row]), "The details were lost with a damaged chunk.")
+        for row in np.flatnonzero(status > Status.DONE).tolist()
+    }
+    for record in map(json.loads, filter(None, records.tolist())):
+        if (row := record.pop("row")) in failures:
+            failures[row] = Failure(failures[row].status, **record)
+    return failures

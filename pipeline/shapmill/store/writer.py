@@ -1,0 +1,201 @@
+"""The one writer of a store.
+
+Rows go to their chunks and are synced; then one atomic write of the root's metadata commits them.
+That file holds every array's shape, so neither shapmill nor xarray can see half a commit.
+"""
+
+import errno
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapmill.core.errors import InputError, RunError
+from shapmill.core.masks import word_count
+from shapmill.core.table import Table
+from shapmill.core.tasks import Rows, Status
+from shapmill.store.arrays import StoredArray, new_metadata
+from shapmill.store.files import (
+    FORMAT,
+    METADATA,
+    make_directory,
+    replace_file,
+    require_store,
+    sync_directory,
+    write_group,
+)
+from shapmill.store.lock import WriterLock
+from shapmill.store.manifest import Manifest, write_manifest
+from shapmill.store.reader import Snapshot, open_arrays, read_store
+
+# About this many chunks hold a whole study: few enough to read fast, while damage costs little.
+_CHUNKS_A_STUDY = 32
+
+
+class StoreWriter:
+    """Opens a store, or makes one for `manifest` with chunks that suit `expected_rows`."""
+
+    def __init__(self, path: Path, manifest: Manifest, expected_rows: int) -> None:
+        self._path = path.absolute()
+        self._expected_rows = expected_rows
+        with _explaining_write_errors(path):
+            if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+                self._create(manifest)
+            require_store(path)
+            self._lock = WriterLock(path)
+            try:
+                self._arrays = open_arrays(self._path)
+                snapshot = read_store(self._path)
+                self.manifest = snapshot.manifest
+                self.rows_lost = self._repair(snapshot)
+            except BaseException:
+                self._lock.release()
+                raise
+        self._table: Table | None = snapshot.table
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def table(self) -> Table:
+        if self._table is None:
+            self._table = read_store(self._path).table
+        return self._table
+
+    def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
+        self._lock.keep_alive()
+        with _explaining_write_errors(self._path):
+            if manifest is not self.manifest:
+                write_manifest(self._path, manifest)
+                self.manifest = manifest
+            if rows is not None and len(rows):
+                self._table = None
+                self._publish(self._path, self._extended(rows))
+
+    def start_over(self, manifest: Manifest) -> None:
+        """Give the store to another study. Only for a store in which nothing ever returned."""
+        with _explaining_write_errors(self._path):
+            self._initialise(self._path, manifest)
+            for chunk in self._path.glob("*/c.*"):
+                chunk.unlink()
+        self.manifest, self._table = manifest, None
+
+    def _create(self, manifest: Manifest) -> None:
+        if self._path.exists():  # perhaps a mount point or a link, which must stay
+            self._initialise(self._path, manifest)
+            return
+        draft = self._path.with_name(f".{self._path.name}.{uuid.uuid4().hex[:8]}")
+        try:
+            make_directory(draft)
+            self._initialise(draft, manifest)
+            draft.rename(self._path)
+            sync_directory(self._path.parent)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # else another run was first
+                raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def _initialise(self, path: Path, manifest: Manifest) -> None:
+        row = {"row": min(max(self._expected_rows // _CHUNKS_A_STUDY, 16), 2**15)}
+        words = word_count(len(manifest.bits))
+        metadata = {
+            "mask": new_metadata("uint64", row | {"word": words}, (words,)),
+            "draw": new_metadata("int64", row),
+            "status": new_metadata("uint8", row),
+            "seconds": new_metadata("float64", row),
+            "failures": new_metadata("string", {"failure": 256}),
+        }
+        self.manifest = manifest
+        self._publish(path, {k: StoredArray(path, k, v) for k, v in metadata.items()})
+        write_manifest(path, manifest)
+
+    def _extended(self, rows: Rows) -> dict[str, StoredArray]:
+        arrays = dict(self._arrays)
+        first_row = arrays["status"].shape[0]
+        additions: dict[str, NDArray[Any]] = {
+            "mask": rows.tasks.masks,
+            "draw": rows.tasks.draws,
+            "status": rows.status,
+            "seconds": rows.seconds,
+        }
+        if rows.failures:
+            additions["failures"] = _failure_records(rows, first_row)
+        if width := self.manifest.layout.width:
+            if "values" not in arrays:
+                arrays |= self._value_arrays(first_row, width)
+            has_columns = rows.values.shape[1] > 0
+            additions["values"] = (
+                rows.values if has_columns else np.full((len(rows), width), np.nan)
+            )
+        return arrays | {name: arrays[name].extended(data) for name, data in additions.items()}
+
+    def _value_arrays(self, rows_so_far: int, width: int) -> dict[str, StoredArray]:
+        """A commit rewrites one row of chunks and a report reads one column, so bound both."""
+        chunks = {
+            "row": min(self._arrays["status"].chunks[0], max(2**19 // width, 1)),
+            "output": min(width, max(2**23 // max(self._expected_rows, 4096), 8)),
+        }
+        values = StoredArray(self._path, "values", new_metadata("float64", chunks, (width,)))
+        names = StoredArray(self._path, "output", new_metadata("string", {"output": width}))
+        for leftover in (values, names):  # of a first commit that a crash cut short
+            shutil.rmtree(self._path / leftover.name, ignore_errors=True)
+        return {
+            "values": values.extended(np.full((rows_so_far, width), np.nan)),
+            "output": names.extended(self._column_names()),
+        }
+
+    def _column_names(self) -> NDArray[Any]:
+        return np.array(self.manifest.layout.column_names(), dtype=object)
+
+    def _publish(self, path: Path, arrays: dict[str, StoredArray]) -> None:
+        metadata = {name: array.metadata for name, array in arrays.items()}
+        write_group(path, {"shapmill_format": FORMAT, "groups": self.manifest.bits}, metadata)
+        self._arrays = arrays
+        # These copies serve only readers that ignore consolidated metadata.
+        for name, document in metadata.items():
+            replace_file(path / name / METADATA, json.dumps(document).encode(), sync=False)
+
+    def _repair(self, snapshot: Snapshot) -> int:
+        """Mark spoilt rows as lost, and only then replace their chunks. Returns their number."""
+        if not snapshot.damage:
+            return 0
+        status = self._arrays["status"]
+        marked_before = (status.read()[0] == Status.LOST).sum()
+        status.write(slice(None), snapshot.table.status)
+        for name, spoilt in snapshot.damage.items():
+            for rows in spoilt if name != "status" else ():
+                self._arrays[name].blank(rows)
+        if "output" in snapshot.damage:
+            self._arrays["output"].write(slice(None), self._column_names())
+        unreadable = sum(rows.stop - rows.start for rows in snapshot.damage.get("status", ()))
+        return int((snapshot.table.status == Status.LOST).sum() - marked_before + unreadable)
+
+
+def _failure_records(rows: Rows, first_row: int) -> NDArray[Any]:
+    records = []
+    for row, failure in rows.failures.items():
+        details = {key: value for key, value in vars(failure).items() if key != "status"}
+        records.append(json.dumps({"row": first_row + row} | details))
+    return np.array(records, dtype=object)
+
+
+@contextmanager
+def _explaining_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise RunError(
+                f"There is no space left on the disk for {path} ({error.strerror}). All that was "
+                "stored is intact. Free some space or move the store, then run again to resume."
+            ) from error
+        raise InputError(f"Cannot write to {path}: {error}. Choose another --store.") from error

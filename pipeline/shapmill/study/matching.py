@@ -1,0 +1,64 @@
+"""Finding, among another study's simulations, those with the parameters of one of ours."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shapmill.core.arrays import Bools, Ints
+from shapmill.core.encoding import same
+from shapmill.core.masks import ints_from_members, members_from_words, words_from_members
+from shapmill.core.table import distinct_rows
+from shapmill.core.tasks import Tasks
+from shapmill.study.comparisons import used_bits
+from shapmill.study.mixes import Mixes
+from shapmill.study.parameters import ABSENT, Path, value_at
+from shapmill.study.spec import Spec
+
+
+def translate(tasks: Tasks, theirs: Spec, ours: Spec) -> tuple[Ints, Tasks]:
+    """Which of their tasks are also ours, and the task of ours that each of those is."""
+    usable, variants = used_bits(ours), np.minimum(tasks.draws, 0)
+    members = np.zeros((len(tasks), ours.n_bits), dtype=np.bool_)
+    is_ours = np.isin(tasks.draws, ours.draws)
+    for draw in np.unique(variants[is_ours]).tolist():
+        rows = np.flatnonzero(is_ours & (variants == draw))
+        source = _Side(Mixes(theirs, draw), members_from_words(tasks.masks[rows], theirs.n_bits))
+        target = _Side(Mixes(ours, draw), members[rows])
+        _set_bits(source, target, usable, n_groups=len(ours.paths))
+        members[rows] = target.members
+        for name in source.mixes.baseline | target.mixes.baseline:
+            is_ours[rows] &= _holds((name,), same, source, target)
+    return np.flatnonzero(is_ours), Tasks(words_from_members(members), tasks.draws)[is_ours]
+
+
+class _Side:
+    def __init__(self, mixes: Mixes, members: Bools) -> None:
+        self.mixes, self.members = mixes, members
+
+    def bits_setting(self, path: Path) -> Bools:
+        return np.array([any(p[0] == path[0] for p, _ in switch) for switch in self.mixes.switches])
+
+    def value(self, row: int, path: Path) -> Any:
+        mask = ints_from_members(self.members[[row]] & self.bits_setting(path))[0]
+        return value_at(self.mixes.parameters(mask), path)
+
+
+def _set_bits(source: _Side, target: _Side, usable: int, n_groups: int) -> None:
+    """Put each of our groups in the first scenario whose values it has, if there is one."""
+    for bit, switch in enumerate(target.mixes.switches):
+        if usable >> bit & 1:
+            is_on = ~target.members[:, bit % n_groups :: n_groups].any(axis=1)
+            for path, value in switch:
+                is_on &= _holds(path, partial(same, value), source)
+            target.members[:, bit] = is_on
+
+
+def _holds(path: Path, test: Callable[..., bool], *sides: _Side) -> Bools:
+    """A test of one parameter on every row, made once for each distinct case."""
+    deciding = np.hstack([side.members[:, side.bits_setting(path)] for side in sides])
+    examples, which = distinct_rows(words_from_members(deciding))
+    cases = ([side.value(row, path) for side in sides] for row in examples.tolist())
+    verdicts = [all(v is not ABSENT for v in values) and test(*values) for values in cases]
+    return np.array(verdicts, dtype=np.bool_)[which]
