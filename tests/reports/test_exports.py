@@ -120,3 +120,9 @@ def test_axes_and_outputs_may_be_named_like_columns():
     row = clashing.to_frame().query("group == 'B' and group_ == 'old' and value_ == 1")
     assert row["value"].tolist() == [6.0]
     assert clashing.to_xarray()["y"].sel(statistic_="value", group="B", y_group="old", value=1) == 6
+
+
+def test_an_empty_array_has_no_rows():
+    empty = attribution("y", np.ones((2, 0)), axes=[Axis("t", ())])
+    rows = read_csv(result("AB", empty, attribution("z", [1.0, 2.0])).render("csv"))
+    assert [row["output"] for row in rows] == ["z", "z"]

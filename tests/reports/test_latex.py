@@ -60,6 +60,7 @@ def test_every_table_compiles_and_fits_the_page(tmp_path):
         *(build() for build in examples.EVERY.values()),
         *(examples.estimated(40), examples.estimated(120), examples.paths(12, 10_000)),
         *(examples.scaled(1e-9, 1), examples.scaled(1, 1e9)),
+        result(map(str, range(39)), attribution("y", np.ones(39), notes=tuple(wordy[:20]))),
         result(wordy, attribution("y", np.ones(30))),
         result("AB", *(attribution(f"y{k}", [1.0, 2.0]) for k in range(80))),
     ]

@@ -86,6 +86,18 @@ def test_open_sides_infeasibility_assumptions_and_failures_are_stated():
     assert "5 simulations returned and 2 failed." in text
 
 
+def test_the_legend_stands_once_in_text_and_under_each_float_in_latex():
+    assert examples.bounded().render().count("The bounds hold") == 1
+    assert examples.bounded().to_latex().count("The bounds hold") == 2
+
+
+def test_a_long_list_of_assumptions_is_cut_short_under_the_tables():
+    assumptions = tuple(f"g(A) <= {limit}" for limit in range(80))
+    built = result("AB", attribution("y", [1.0, 2.0]), assumptions=assumptions)
+    assert "Assumed: g(A) <= 4\nAssumed: 75 more" in str(built)
+    assert built.to_dict()["assumptions"] == list(assumptions)
+
+
 def test_no_total_change_means_no_shares():
     text = str(result("AB", attribution("y", [1.0, -1.0])))
     assert cells(text, "A") == ["1.000", "n/a"]

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from shapmill.reports.digits import MISSING, OPEN
 from shapmill.reports.latex_names import escape
-from shapmill.reports.layout import Block, Row, Table
+from shapmill.reports.layout import Block, Row, Table, shared_legend
 
 WIDTH = 78  # characters across the text of an article, in \small
 LONGEST_HEADING = 32  # longer names are broken over lines
 LINES_A_PAGE = 44
+SPARE_LINES = 4  # for notes under a full page
 LINES_AROUND_PANEL = 4
 FLOATS_AT_ONCE = 12  # LaTeX gives up when too many wait for a page
 
@@ -47,8 +48,8 @@ def _height(row: Row) -> int:
     return 1 + (len(row.label) - 1) // LONGEST_HEADING
 
 
-def _pages(table: Table) -> list[list[Piece]]:
-    """A float cannot break across pages, so a long table goes on in another."""
+def _pages(table: Table, notes: Sequence[str]) -> list[list[Piece]]:
+    """A float cannot break across pages, so a long table goes on in another, as may its notes."""
     pages: list[list[Piece]] = [[]]
     used = 0
     for panel, rows in _pieces(table):
@@ -58,20 +59,22 @@ def _pages(table: Table) -> list[list[Piece]]:
             used = 0
         pages[-1].append((panel, rows))
         used += lines
+    if used + sum(1 + len(note) // WIDTH for note in notes) > LINES_A_PAGE + SPARE_LINES:
+        pages.append([])
     return pages
 
 
 def _floats(table: Table) -> Iterator[str]:
-    pages = _pages(table)
+    notes = [*shared_legend([table]), *table.notes]
+    pages = _pages(table, notes)
     for page in pages:
         caption = escape(table.title) + ("" if page is pages[0] else ", continued")
         lines = [r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{caption}}}"]
         lines += [r"\smallskip", _tabulars(page)]
-        if page is pages[-1] and table.notes:
+        if page is pages[-1] and notes:
             lines.append(r"\par\smallskip{\footnotesize")
-            lines += [escape(note) + r"\par" for note in table.notes]
-            lines.append("}")
-        yield "\n".join([*lines, r"\end{table}"])
+            lines += [*(escape(note) + r"\par" for note in notes), "}"]
+        yield "\n".join([*filter(None, lines), r"\end{table}"])
 
 
 def _tabulars(pieces: Sequence[Piece]) -> str:

@@ -46,11 +46,14 @@ class Block:
 
 @dataclass(frozen=True)
 class Table:
+    """`notes` are about this table. `legend` explains its columns, and others may share it."""
+
     title: str
     row_heading: str
     rows: Sequence[Row]
     blocks: Sequence[Block]
     notes: Sequence[str] = ()
+    legend: Sequence[str] = ()
 
     @property
     def heading_width(self) -> int:
@@ -81,6 +84,12 @@ class Table:
         if start is None or any(any(column.cells[start:]) for column in self.columns):
             return self
         return replace(self, rows=self.rows[:start])
+
+
+def shared_legend(tables: Sequence[Table]) -> list[str]:
+    """Each sentence once, in one paragraph, for formats that are read from top to bottom."""
+    sentences = dict.fromkeys(sentence for table in tables for sentence in table.legend)
+    return [" ".join(sentences)] if sentences else []
 
 
 def aligned(cells: Sequence[str], widths: Sequence[int]) -> list[str]:

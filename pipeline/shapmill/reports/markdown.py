@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from shapmill.reports.layout import Table, aligned, one_line
+from shapmill.reports.layout import Table, aligned, one_line, shared_legend
 
 ROOM = 100
 _MARKUP = re.compile(
@@ -22,7 +22,7 @@ def as_markdown(tables: Sequence[Table], closing: Sequence[str]) -> str:
         parts.append(f"**{escape(table.title)}**")
         parts += map(_panel, table.panels(ROOM))
         parts += map(escape, table.notes)
-    return "\n\n".join([*parts, *map(escape, closing)]) + "\n"
+    return "\n\n".join([*parts, *map(escape, [*shared_legend(tables), *closing])]) + "\n"
 
 
 def escape(text: str) -> str:

@@ -71,7 +71,8 @@ class OutputTables:
             "Group",
             self._group_rows() + summary,
             self._blocks(self._value_columns, self._bound_columns),
-            [*self._legend(), *self.attribution.notes],
+            [*self._caveats(), *self.attribution.notes],
+            list(self._legend()),
         )
 
     def _measures(self) -> Table:
@@ -198,20 +199,20 @@ class OutputTables:
         return columns
 
     def _legend(self) -> Iterable[str]:
-        """What a reader must know to read this table rightly."""
+        whole = self.attribution
+        if whole.bounds is not None and self._shows_bounds:
+            yield wording.BOUNDS
+            if np.isinf(whole.bounds).any():
+                yield wording.OPEN_BOUNDS
+            if has_numbers(whole.min_norm):
+                yield wording.MIN_NORM
+
+    def _caveats(self) -> Iterable[str]:
         whole = self.attribution
         if is_estimate(whole) and has_numbers(whole.value) and not has_numbers(whole.interval):
             yield wording.NO_INTERVAL
-        if whole.bounds is not None and self._shows_bounds:
-            sentences = [wording.BOUNDS]
-            sentences += [wording.OPEN_BOUNDS] * bool(np.isinf(whole.bounds).any())
-            sentences += [wording.MIN_NORM] * has_numbers(whole.min_norm)
-            yield " ".join(sentences)
         if (shown := len(self._cells)) < whole.output.size:
-            yield (
-                f"Showing {shown} of {whole.output.size:,} cells."
-                " The CSV report (--format csv, or to_frame) has them all."
-            )
+            yield (f"Showing {shown} of {whole.output.size:,} cells; the CSV report has them all.")
 
 
 def _shown_indices(output: Output) -> list[tuple[int, ...]]:

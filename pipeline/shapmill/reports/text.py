@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from shapmill.reports.layout import GAP, Block, Table, aligned, one_line
+from shapmill.reports.layout import GAP, Block, Table, aligned, one_line, shared_legend
 
 WIDTH = 100
 LEAST_ROOM = 60  # for the numbers, however long the names
 
 
 def as_plain_text(tables: Sequence[Table], closing: Sequence[str]) -> str:
-    return "\n\n".join([*map(_table, tables), "\n".join(_wrapped(closing))]) + "\n"
+    foot = _wrapped([*shared_legend(tables), *closing])
+    return "\n\n".join([*map(_table, tables), "\n".join(foot)]) + "\n"
 
 
 def _table(table: Table) -> str:

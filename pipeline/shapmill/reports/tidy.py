@@ -139,4 +139,4 @@ def _number_fields(numbers: Floats) -> NDArray[np.object_]:
     """The shortest digits that read back exactly, several times faster than by `repr`."""
     listed = to_json(numbers.ravel().tolist(), inf_nan_mode="constants").decode()[1:-1]
     fields = listed.replace("NaN", "").replace("Infinity", "inf").split(",")
-    return np.array(fields, dtype=object).reshape(numbers.shape)
+    return np.array(fields[: numbers.size], dtype=object).reshape(numbers.shape)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from shapmill.core.decomposition import Attribution, Decomposition
 from shapmill.reports.selection import has_numbers, is_estimate
 
+MOST_ASSUMPTIONS = 6
+
 NO_OUTPUTS = "No simulation has returned yet, so there is nothing to decompose."
 BOUNDS = (
     "The bounds hold for every way of filling in the missing coalitions that the assumptions"
@@ -93,9 +95,9 @@ def tally(decomposition: Decomposition) -> str:
 
 def closing(decomposition: Decomposition) -> list[str]:
     """Lines about the whole study, to stand under its tables."""
-    return [
-        *([] if decomposition.attributions else [NO_OUTPUTS]),
-        *(f"Assumed: {assumption}" for assumption in decomposition.assumptions),
-        *decomposition.notes,
-        tally(decomposition),
-    ]
+    assumed = [f"Assumed: {assumption}" for assumption in decomposition.assumptions]
+    if len(assumed) > MOST_ASSUMPTIONS:
+        rest = len(assumed) - MOST_ASSUMPTIONS + 1
+        assumed[-rest:] = [f"Assumed: {rest:,} more, listed in the HTML and JSON reports."]
+    empty = [] if decomposition.attributions else [NO_OUTPUTS]
+    return [*empty, *assumed, *decomposition.notes, tally(decomposition)]

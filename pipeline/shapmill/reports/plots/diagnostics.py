@@ -13,6 +13,8 @@ from shapmill.reports.plots.style import (
     PALE,
     PALETTE,
     SMALL,
+    VERMILION,
+    YELLOW,
     largest,
     leading_groups,
     short_name,
@@ -22,9 +24,9 @@ from shapmill.reports.selection import top_rows
 from shapmill.reports.tables import digits_of
 
 MOST_INTERACTING = 40
-MOST_WRITTEN = 7  # groups, for each pair's number to fit in its square
-SIGNED = LinearSegmentedColormap.from_list("signed", ["#D55E00", "#F7F7F7", BLUE])
-LINE_COLOURS = tuple(colour for colour in PALETTE if colour != "#F0E442")  # too pale for a line
+MOST_WRITTEN = 8  # groups, for each pair's number to fit in its square
+SIGNED = LinearSegmentedColormap.from_list("signed", [VERMILION, "#F7F7F7", BLUE])
+LINE_COLOURS = tuple(colour for colour in PALETTE if colour != YELLOW)  # too pale for a line
 MARKERS = "os^Dvx"
 
 

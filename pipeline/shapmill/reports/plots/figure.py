@@ -98,11 +98,10 @@ def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS
 
 def _draw_panel(axes: Axes, panel: Panel, title_width: int) -> list[str]:
     shown = panel.shown
-    standing: str = shown.status
-    if is_estimate(shown) and has_numbers(shown.value):
-        standing = "estimated"
-    title = shown.output.name if standing == "exact" else f"{shown.output.name} ({standing})"
-    axes.set_title(wrapped(title, title_width))
+    caveat = " (infeasible)" if shown.status == "infeasible" else ""
+    if not caveat and is_estimate(shown) and has_numbers(shown.value):
+        caveat = " (estimated)"
+    axes.set_title(wrapped(shown.output.name + caveat, title_width))
     needed = {"bounds": shown.bounds, "interactions": shown.interactions}.get(
         panel.kind, shown.value
     )

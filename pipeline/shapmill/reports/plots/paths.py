@@ -22,7 +22,7 @@ from shapmill.reports.plots.style import (
 )
 from shapmill.reports.selection import is_estimate
 
-HATCHES = ("", "////", "....", "", "\\\\\\\\", "xxxx", "||||")
+HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "----", "||||")
 MOST_BARS = 60  # a longer path is drawn as areas
 MOST_POINTS = 1000  # about the pixels across a panel
 MOST_TICKS = 16

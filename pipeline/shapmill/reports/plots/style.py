@@ -15,8 +15,8 @@ from shapmill.reports.selection import top_rows
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, ordered so that neighbours
 # differ in lightness too. Colour is never the only cue: there are hatches, dashes or labels.
-BLUE, ORANGE, SKY = "#0072B2", "#E69F00", "#56B4E9"
-PALETTE = (BLUE, ORANGE, "#009E73", "#F0E442", "#D55E00", SKY, "#CC79A7")
+BLUE, ORANGE, SKY, YELLOW, VERMILION = "#0072B2", "#E69F00", "#56B4E9", "#F0E442", "#D55E00"
+PALETTE = (BLUE, ORANGE, YELLOW, "#009E73", SKY, VERMILION, "#CC79A7")
 INK, GREY, PALE = "#1A1A1A", "#767676", "#D9D9D9"
 SMALL = 8
 LONGEST_NAME = 40
