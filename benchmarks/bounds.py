@@ -88,16 +88,17 @@ def closed_form():
 
 def solvers():
     general = RISING | {"constraints": ["g(x0) + g(x1) <= g(x0, x1)"]}
-    cases = [(12, share, "SMNS, monotone", RISING, True) for share in (0, 0.01, 0.05, 0.5, 0.9)]
-    cases += [(12, 0.05, "bounds, constraints", general, False)]
-    for n in (8, 10):
-        cases += [(n, 0.05, "bounds, supermodular", {"shape": "supermodular"}, False)]
-        cases += [(n, 0.05, "bounds and SMNS, supermodular", {"shape": "supermodular"}, True)]
+    cases = [(12, 0.05, "bounds, constraints", general)]
+    cases += [(n, 0.05, "bounds, supermodular", {"shape": "supermodular"}) for n in (8, 10)]
     bounds_of(some_masks(2, 0), additive(2), RISING, True)  # imports cvxpy
-    for n, share, label, assume, min_norm in cases:
-        bounds, seconds = timed(bounds_of, some_masks(n, share), additive(n) ** 2, assume, min_norm)
-        solved = bounds.sharp and min_norm == (bounds.min_norm is not None)
-        print(f"{n} groups, {share:.0%} known, {label}: {seconds:.2f} s, solved: {solved}")
+    for share in (0, 0.02, 0.1, 0.5, 0.9):
+        games = [link(additive(12, 3)) for link in GAMES.values()]
+        runs = [timed(bounds_of, some_masks(12, share), game, RISING, True) for game in games]
+        assert all(bounds.min_norm is not None for bounds, _ in runs)
+        print(f"12 groups, {share:.0%} known, SMNS, slowest game: {max(s for _, s in runs):.2f} s")
+    for n, share, label, assume in cases:
+        bounds, seconds = timed(bounds_of, some_masks(n, share), additive(n) ** 2, assume)
+        print(f"{n} groups, {share:.0%} known, {label}: {seconds:.2f} s, sharp: {bounds.sharp}")
 
 
 def wide_and_long():

@@ -47,12 +47,13 @@ SAVED_AS = {
     "pandas index": ",Labour,Trade,gdp\n0,0,0,1200.5\n1,1,0,-0.25\n2,0,1,0\n3,1,1,13000\n",
     "formatted": 'Labour,Trade,gdp\n0,0,"$1,200.50"\n1,0,\u221225%\n0,1,0.0\n1,1,1.3D+04\n',
     "words": "Labour,Trade,gdp\nno,FALSE,1200.5\nyes,FALSE,-.25\nno,TRUE,0\nyes,TRUE,13000\n",
-    "ticks": "Labour,Trade,gdp,x\n,,1200.5,a\nx,,-.25,b\n,x,0,c\nx,x,13000,d\n",
+    "ticks": "Labour,Trade,gdp\n,,1200.5\nx,,-.25\n,x,0\nx,x,13000\n",
     "labels": "run,Labour,Trade,gdp\nBaseline,0,0,1200.5\nL,1,0,-.25\nT,0,1,0\nBoth,1,1,13000\n",
     "groups last": "gdp,Labour,Trade\n1200.5,0,0\n-.25,1,0\n0,0,1\n13000,1,1\n",
     "names": "case,gdp\nBaseline,1200.5\nlabour,-.25\nTrade,0\nLabour + Trade,13000\n",
     "names with commas": 'case,gdp\nnone,1200.5\nLabour,-.25\nTrade,0\n"Labour, Trade",13000\n',
-    "a row yet to run": CLEAN + "1,0,\n",
+    "a year as title": "2024\n" + CLEAN,
+    "rows yet to run": CLEAN + "1,0,\n" * 9,
 }
 
 
@@ -70,7 +71,7 @@ def test_given_groups_set_the_order_of_the_bits(read):
 
 
 def test_a_blank_name_is_the_baseline_once(read):
-    assert by_mask(read("coalition,a,b\n,1,2\nX,3,4\n")) == {0: [1, 2], 1: [3, 4]}
+    assert by_mask(read("coalition,y\n,2\nX,3\n")) == {0: [2], 1: [3]}
 
 
 REFUSED = [

@@ -23,11 +23,16 @@ _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".dta", ".mat", ".rds", "
 _SAMPLE_ROWS = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
     rows: Sequence[Sequence[Cell]]
     delimiter: str = ""
     sheet: str = ""
+
+    @property
+    def width(self) -> int:
+        """The most cells that are filled in a row, and at least 1."""
+        return max([1, *(len(row) - row.count("") for row in self.rows)])
 
 
 def read_grids(path: Path) -> list[Grid]:

@@ -17,6 +17,21 @@ from shapmill.tablefiles.sheet import Field
 _CELL = re.compile(r"(?P<output>.+?)\[(?P<labels>.*)\]", re.DOTALL)
 
 
+def unique_names(fields: Sequence[Field]) -> list[str]:
+    positions: dict[str, int] = {}
+    for field in fields:
+        if not field.name:
+            raise InputError(
+                f"{field.where(next(cell for cell in field.cells if cell != ''))}, but has no "
+                "name in the header. Name the column, or look for a stray separator in that row."
+            )
+        if (first := positions.setdefault(field.name, field.position)) != field.position:
+            raise InputError(
+                f"Columns {first} and {field.position} are both named {field.name!r}. Rename one."
+            )
+    return list(positions)
+
+
 def values_of(fields: Sequence[Field], delimiter: str) -> Floats:
     """One decimal mark must fit the whole table, and no other may give different numbers."""
     point, comma = (_read_until_wrong(fields, mark) for mark in ".,")

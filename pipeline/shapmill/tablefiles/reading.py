@@ -17,7 +17,7 @@ from shapmill.tablefiles.formats import Grid, read_grids
 from shapmill.tablefiles.given_groups import with_groups
 from shapmill.tablefiles.inferred_groups import as_exported, inferred
 from shapmill.tablefiles.numbers import is_missing, is_number, readings
-from shapmill.tablefiles.output_fields import aligned, layout_of, values_of
+from shapmill.tablefiles.output_fields import aligned, layout_of, unique_names, values_of
 from shapmill.tablefiles.sheet import Field, fields_of
 from shapmill.tablefiles.table import REPLICATE_HEADER, Parameters, Table
 
@@ -80,7 +80,6 @@ def _table(
     parameters: Parameters | None,
     layout: Layout | None,
 ) -> Table:
-    fields = [field for field in fields if not _is_row_count(field)]
     notes = []
     # Such as a row of units under the header.
     if len(fields[0].cells) > 1 and not any(is_number(field.cells[0]) for field in fields):
@@ -88,7 +87,9 @@ def _table(
         fields = [replace(field, cells=field.cells[1:], rows=field.rows[1:]) for field in fields]
     found, draws, rest = _keys(fields, groups, parameters)
     outputs = [field for field in rest if any(map(is_number, field.cells))]
-    names = _output_names(outputs)
+    if not outputs:
+        raise InputError("No column holds results. Add a column of numbers for each output.")
+    names = unique_names(outputs)
     values = values_of(outputs, delimiter)
     rows = zip(*(field.cells for field in outputs), strict=True)
     ran = np.array([not all(map(is_missing, row)) for row in rows])
@@ -127,12 +128,6 @@ def _keys(
     return ordered, draws, [field for field in fields if field not in found.fields]
 
 
-def _is_row_count(field: Field) -> bool:
-    """The unnamed first column that pandas and R write."""
-    whole = (isinstance(cell, float) or cell.isdigit() for cell in field.cells)
-    return field.position == 1 and field.name in ("", "Unnamed: 0") and all(whole)
-
-
 def _draws(field: Field) -> Ints:
     draws = {}
     for cell in field.distinct:
@@ -148,21 +143,3 @@ def _check_groups(groups: Sequence[str]) -> None:
         raise InputError(f"It has {len(groups):,} groups, and the most is {MAX_GROUPS}.")
     if twice := [name for name, count in Counter(groups).items() if count > 1]:
         raise InputError(f"Two groups are named {twice[0]!r}. Rename one.")
-
-
-def _output_names(outputs: Sequence[Field]) -> list[str]:
-    if not outputs:
-        raise InputError("No column holds results. Add a column of numbers for each output.")
-    positions: dict[str, int] = {}
-    for field in outputs:
-        if not field.name:
-            cell = next(filter(is_number, field.cells))
-            raise InputError(
-                f"{field.where(cell)}, but has no name in the header. Name the column, or look "
-                "for a stray separator in that row."
-            )
-        if (first := positions.setdefault(field.name, field.position)) != field.position:
-            raise InputError(
-                f"Columns {first} and {field.position} are both named {field.name!r}. Rename one."
-            )
-    return list(positions)

@@ -46,12 +46,16 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def fields_of(grid: Grid) -> list[Field]:
-    """The columns under the header; none if the grid holds no table."""
+def fields_of(grid: Grid, least_width: int = 2) -> list[Field]:
+    """The columns under the header; none if the grid holds no table.
+
+    A row with no number and fewer cells than `least_width` is a title or a note.
+    """
+    stripped = ([c.strip() if isinstance(c, str) else c for c in row] for row in grid.rows)
     numbered = [
         (number, cells)
-        for number, row in enumerate(grid.rows, start=1)
-        if _is_record(cells := [cell.strip() if isinstance(cell, str) else cell for cell in row])
+        for number, cells in enumerate(stripped, start=1)
+        if _filled(cells) >= least_width or any(map(is_number, cells))
     ]
     if len(numbered) < 2:
         return []
@@ -62,16 +66,18 @@ def fields_of(grid: Grid) -> list[Field]:
     body = [(number, cells) for number, cells in numbered[start + 1 :] if cells != header]
     numbers = [number for number, _ in body]
     columns = zip_longest(header, *(cells for _, cells in body), fillvalue="")
-    return [
+    fields = (
         Field(text_of(name), position, cells, numbers)
         for position, (name, *cells) in enumerate(columns, start=1)
         if cells and (name != "" or any(cell != "" for cell in cells))
-    ]
+    )
+    return [field for field in fields if not _is_row_count(field)]
 
 
-def _is_record(cells: Sequence[Cell]) -> bool:
-    """A single cell is a title or a note: a result needs both a coalition and a value."""
-    return _filled(cells) > 1
+def _is_row_count(field: Field) -> bool:
+    """The unnamed first column that pandas and R write."""
+    whole = (isinstance(cell, float) or cell.isdigit() for cell in field.cells)
+    return field.position == 1 and field.name in ("", "Unnamed: 0") and all(whole)
 
 
 def _filled(cells: Sequence[Cell]) -> int:

@@ -80,8 +80,9 @@ class Programme:
         self._known_part = shapley_values(levels) / self._scale
         self._rounding = 2 * column.rounding / self._scale
         self._deadline = deadline
+        self._is_large = len(limits) > 1000
         # A shape's many degenerate rows take the simplex method ten times as long.
-        self._method = "ipm" if assumptions.shape and len(limits) > 1000 else "simplex"
+        self._method = "ipm" if assumptions.shape and self._is_large else "simplex"
 
     def conflict(self) -> list[str]:
         """Assumptions that cannot all hold: those that price the least violation."""
@@ -134,6 +135,8 @@ class Programme:
     def _solve(self, problem: cp.Problem) -> float:
         options: dict[str, Any] = {"time_limit": seconds_left(self._deadline)}
         if problem is self._parts.nearest:
+            # Refinement is a third of a large problem's time, for the eighth digit.
+            options |= {"iterative_refinement_enable": not self._is_large}
             options |= {"solver": cp.CLARABEL, **_CLARABEL}
         else:
             options |= {"solver": cp.HIGHS, "highs_options": {"solver": self._method}}
