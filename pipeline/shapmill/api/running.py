@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from shapmill.api.runners import Venue
 from shapmill.core.errors import ShapmillError
 from shapmill.core.outputs import Layout
@@ -48,6 +50,8 @@ def run_plan(
             first_check, check_layout = check_layout, lambda _: None
             first_check(recorder.manifest.layout)
 
+    timed = stored.seconds[stored.done & np.isfinite(stored.seconds)]
+    job = replace(job, known_seconds=tuple(timed[-1000:].tolist()))
     counts = int(stored.done.sum()), int(given_up.sum())
     try:
         with (

@@ -75,7 +75,9 @@ class StoreWriter:
         with _explaining_write_errors(self._path):
             if manifest is not self.manifest:
                 write_manifest(self._path, manifest)
-                self.manifest = manifest
+                is_renamed, self.manifest = manifest.bits != self.manifest.bits, manifest
+                if is_renamed:
+                    self._publish(self._path, self._arrays)
             if rows is not None and len(rows):
                 self._table = None
                 self._publish(self._path, self._extended(rows))

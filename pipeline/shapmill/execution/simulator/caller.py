@@ -36,6 +36,7 @@ class Job:
     simulator: Simulator
     mixer: Mixer
     seed: int
+    known_seconds: tuple[float, ...] = ()  # how long its latest stored simulations took
 
 
 class Outcome(NamedTuple):

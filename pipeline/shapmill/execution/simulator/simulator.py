@@ -32,11 +32,12 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Limits:
-    """What one simulation may use."""
+    """What simulations may use."""
 
     timeout: float | None = None
     memory: int | None = None
     cores: int = 1
+    concurrency: int | None = None  # the most at once, as a licence may demand
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,12 @@ class Solution:
         """Whether each half-width is below a fraction of its column's sum of absolute values."""
         if "interval" not in self.arrays:
             return False
+        from shapmill.methods.surrogate.estimate import Estimate
+        from shapmill.methods.surrogate.stopping import within_tolerance
+
         value, interval = self.arrays["value"], self.arrays["interval"]
-        reach = np.abs(interval - value[:, None]).max(axis=(0, 1))
-        scale = np.abs(value).sum(axis=0)
-        is_defined = np.isfinite(self.arrays["total"])
-        is_met = (reach <= tolerance * scale) | (self.is_exact & np.isnan(reach))
-        return bool(is_defined.any() and is_met[is_defined].all())
+        reach = np.abs(interval - value[:, None]).max(axis=1)
+        return within_tolerance(Estimate(value, reach, value[None]), tolerance)
 
 
 def solve(game: Game, analysis: Analysis, is_brief: bool = False) -> Solution:

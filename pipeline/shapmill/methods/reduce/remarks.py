@@ -51,6 +51,9 @@ def on_output(game: Game, solution: Solution, analysis: Analysis, columns: slice
         yield from _on_draws(int(solution.draws_used[columns].min()), planned)
     is_estimate = not (solution.is_exact[columns].all() or game.comparison.grouping.is_nested)
     if is_estimate and "interval" in solution.arrays:
+        if np.isnan(solution.arrays["interval"][..., columns]).all() and not value.any():
+            yield "It has not changed in any simulation so far, so there is no scale for an interval."
+            return
         yield from _on_unseen_regions(game, solution, columns)
         if is_diagnosed:
             yield from _diagnostics(game, solution, columns)
@@ -90,9 +93,7 @@ def _on_unseen_regions(game: Game, solution: Solution, columns: slice) -> Iterat
     names = game.comparison.names
     regions = unseen_regions(game.members, np.asarray(known))
     for region in regions:
-        parts = [f"with {names[group]}" for group in region.inside]
-        parts += [f"without {names[group]}" for group in region.outside]
-        where = " and ".join(parts)
+        where = region.describe(names)
         yield f"No coalition {where} gave a result, so the estimate extrapolates there."
     if not regions:
         missing = counted(int((~known).sum()), "coalition")

@@ -1,0 +1,25 @@
+"""The simulators that every contender runs."""
+
+import time
+
+import numpy as np
+
+
+def instant(params):
+    return sum(params.values()) + params["x0"] * params["x1"]
+
+
+def one_second(params):
+    time.sleep(1)
+    return instant(params)
+
+
+def wide(params):
+    """`width` outputs, none a multiple of another."""
+    x = np.array([value for name, value in params.items() if name != "width"], dtype=float)
+    loadings = np.sin(np.outer(np.arange(1, params["width"] + 1), np.arange(1, len(x) + 1)))
+    return {"path": np.exp(loadings @ x / 4)}
+
+
+def of_mask(mask, n_groups):
+    return instant({f"x{i}": mask >> i & 1 for i in range(n_groups)})

@@ -1,0 +1,47 @@
+"""What a researcher would write instead: python peers.py NAME N_GROUPS FOLDER.
+
+Each uses all cores, keeps every result on disk as it arrives, and ends with the values in memory.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from model import of_mask
+
+
+def dask_and_zarr(n_groups, folder):
+    import zarr
+    from distributed import Client, as_completed
+
+    size = 1 << n_groups
+    array = zarr.create_array(folder / "values.zarr", shape=(size,), chunks=(4096,), dtype="f8")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=os.cpu_count(), threads_per_worker=1, **local) as client:
+        futures = client.map(of_mask, range(size), n_groups=n_groups)
+        masks = {future: mask for mask, future in enumerate(futures)}
+        for future, value in as_completed(futures, with_results=True):
+            array[masks[future]] = value
+    return array[:]
+
+
+def joblib_memory(n_groups, folder):
+    from joblib import Memory, Parallel, delayed
+
+    cached = Memory(folder, verbose=0).cache(of_mask)
+    return Parallel(n_jobs=-1)(delayed(cached)(mask, n_groups) for mask in range(1 << n_groups))
+
+
+def pipefunc_files(n_groups, folder):
+    from pipefunc import PipeFunc, Pipeline
+
+    pipeline = Pipeline([PipeFunc(of_mask, "value", mapspec="mask[i] -> value[i]")])
+    inputs = {"mask": list(range(1 << n_groups)), "n_groups": n_groups}
+    return pipeline.map(inputs, run_folder=folder, storage="file_array")["value"].output
+
+
+if __name__ == "__main__":
+    name, n_groups, folder = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
+    values = np.array(globals()[name](n_groups, folder), dtype=float)
+    assert values.mean() == n_groups / 2 + 1 / 4

@@ -1,0 +1,107 @@
+"""Whole-process times and memory: python benchmarks/throughput/run.py [SECTION ...].
+
+The peers need `pip install joblib pipefunc`.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+HERE = Path(__file__).resolve().parent
+SHAPMILL = [sys.executable, "-m", "shapmill"]
+
+
+def measure(*command, watch_memory=False):
+    """Wall seconds, and the most memory in MB that the process and its descendants held at once."""
+    start, peak = time.perf_counter(), [0]
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+    def watch():
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))
+            time.sleep(0.02)
+
+    if watch_memory:
+        threading.Thread(target=watch, daemon=True).start()
+    errors = process.communicate()[1].decode()
+    assert process.returncode == 0, errors
+    return time.perf_counter() - start, peak[0] / 1e6
+
+
+def study(scratch, function, n_groups, width=None):
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    shutil.copy(HERE / "model.py", folder)
+    baseline, changed = ("".join(f"x{i} = {v}\n" for i in range(n_groups)) for v in (0, 1))
+    baseline += f"width = {width}\n" if width else ""
+    (folder / "study.toml").write_text(
+        f'[simulator]\nfunction = "model.py:{function}"\n'
+        f"[baseline]\n{baseline}[counterfactual]\n{changed}"
+    )
+    return folder / "study.toml"
+
+
+def peers(scratch):
+    for n_groups, names in ((14, ["dask_and_zarr"]), (17, ["joblib_memory", "pipefunc_files"])):
+        ours = median(measure(*SHAPMILL, "run", study(scratch, "instant", n_groups))[0] for _ in range(3))
+        yield f"2^{n_groups} instant simulations: {ours:.2f} s"
+        for name in names:
+            theirs, _ = measure(sys.executable, HERE / "peers.py", name, n_groups, scratch / name)
+            yield f"  {name}: {theirs:.1f} s, {theirs / ours:.1f}x as long"
+
+
+def busy(scratch):
+    seconds, _ = measure(*SHAPMILL, "run", study(scratch, "one_second", 8))
+    ideal = 256 / len(os.sched_getaffinity(0))
+    yield f"256 one-second simulations: {seconds:.1f} s, {seconds / ideal - 1:.1%} over {ideal:.0f} s"
+
+
+def large(scratch):
+    file = study(scratch, "instant", 20)
+    yield "2^20 instant simulations: {:.1f} s, {:.0f} MB".format(*measure(*SHAPMILL, "run", file, watch_memory=True))
+    for command in ("report", "status", "run"):
+        yield f"  then {command}: {median(measure(*SHAPMILL, command, file)[0] for _ in range(3)):.2f} s"
+    python = f"import shapmill; shapmill.report({str(file.with_suffix('.zarr'))!r}).to_dict()"
+    yield f"  then shapmill.report: {measure(sys.executable, '-c', python)[0]:.2f} s"
+
+
+def startup(scratch):
+    yield f"--help: {median(measure(*SHAPMILL, '--help')[0] for _ in range(9)):.3f} s"
+    for workers in (0, 2):
+        runs = (measure(*SHAPMILL, "run", study(scratch, "instant", 3), "--workers", workers) for _ in range(5))
+        yield f"8 instant simulations, --workers {workers}: {median(s for s, _ in runs):.2f} s"
+
+
+def wide(scratch):
+    for width in (10_000, 40_000):
+        file = study(scratch, "wide", 12, width)
+        yield f"12 groups, {width:,} outputs ({4096 * width * 8 / 1e6:,.0f} MB of values)"
+        for command in (["run"], ["report"], ["report", "--format", "csv"]):
+            seconds, memory = measure(*SHAPMILL, *command, file, watch_memory=True)
+            yield f"  {' '.join(command)}: {seconds:.1f} s, {memory:.0f} MB"
+    times = []
+    for width in (1, 1000):
+        file = study(scratch, "wide", 16, width)
+        run, _ = measure(*SHAPMILL, "run", file, "--budget", 512, "--workers", 0)
+        times.append((run, measure(*SHAPMILL, "report", file)[0]))
+        yield "16 groups, --budget 512, {:,} outputs: run {:.1f} s, report {:.1f} s".format(width, *times[-1])
+    yield f"  ratios: run {times[1][0] / times[0][0]:.1f}x, report {times[1][1] / times[0][1]:.1f}x"
+
+
+SECTIONS = {section.__name__: section for section in (startup, peers, busy, large, wide)}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or SECTIONS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for line in SECTIONS[name](Path(scratch)):
+                print(line, flush=True)

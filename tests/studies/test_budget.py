@@ -1,0 +1,85 @@
+"""Budgets and tolerances, through the loop and the store."""
+
+import numpy as np
+import pytest
+from support.studies import calls, values, write_study
+
+import shapmill as sm
+from shapmill_simulators.games.product import Product
+
+GAME = Product(np.linspace(0.8, 1.4, 14))
+CURVED = "2.7 ** (sum((i - 3) * on for i, on in enumerate(x)) / 20)"
+
+
+def groups_of(result):
+    return list(result.to_dict()["outputs"]["output"]["groups"].values())
+
+
+def test_a_budget_is_a_cap_in_all_and_can_be_raised(tmp_path):
+    study = sm.Study.from_file(write_study(tmp_path, n=8, returns=CURVED))
+    for budget, workers, stored in ((50, 2, 50), (40, 0, 50), (90, 2, 90), (None, 0, 256)):
+        result = study.run(tmp_path / "s.zarr", workers=workers, budget=budget)
+        output = result.to_dict()["outputs"]["output"]
+        assert result.simulations == len(calls(tmp_path)) == sum(calls(tmp_path).values()) == stored
+        assert output["status"] == ("partial" if budget else "exact")
+        assert sum(values(result)) == pytest.approx(output["counterfactual"] - output["baseline"])
+        assert all((group["interval"] is None) == (budget is None) for group in groups_of(result))
+
+
+@pytest.mark.parametrize("method", [None, "kernel", "permutation"])
+def test_a_seed_fixes_the_answer_and_a_report_repeats_it(tmp_path, method):
+    study = sm.Study(GAME, GAME.baseline, GAME.counterfactual)
+    first = study.run(tmp_path / "s.zarr", workers=0, budget=300, seed=1, method=method)
+    assert groups_of(first) == groups_of(study.run(workers=0, budget=300, seed=1, method=method))
+    assert groups_of(first) == groups_of(sm.report(tmp_path / "s.zarr"))
+    assert groups_of(first) != groups_of(study.run(workers=0, budget=300, seed=2, method=method))
+    assert values(first) == pytest.approx(GAME.shapley_values(), abs=0.1 if method else 0.005)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_tolerance_stops_the_run_and_stays_met(tmp_path, workers):
+    study = sm.Study(GAME, GAME.baseline, GAME.counterfactual)
+    result = study.run(tmp_path / "s.zarr", workers=workers, tolerance=0.002)
+    allowed = 0.002 * np.abs(values(result)).sum()
+
+    assert result.simulations < 1000
+    assert max(np.ptp(group["interval"]) / 2 for group in groups_of(result)) <= allowed
+    assert values(result) == pytest.approx(GAME.shapley_values(), abs=2 * allowed)
+    assert study.run(tmp_path / "s.zarr", tolerance=0.002).simulations == result.simulations
+
+
+def test_failures_spend_the_budget_and_the_report_says_it_extrapolates(tmp_path):
+    study = write_study(tmp_path, n=10, body="assert not (x[2] and not x[5])", returns=CURVED)
+    result = sm.Study.from_file(study).run(workers=0, budget=200)
+    assert result.simulations + result.failed == sum(calls(tmp_path).values()) == 200
+    assert "extrapolates" in str(result) and None not in values(result)
+
+
+def test_masks_wider_than_a_word(tmp_path):
+    study = write_study(tmp_path, n=130, returns="sum(i * on for i, on in enumerate(x))")
+    sm.Study.from_file(study).run(tmp_path / "s.zarr", workers=1, budget=300)
+    assert values(sm.report(tmp_path / "s.zarr")) == pytest.approx(range(130), abs=0.05)
+
+
+MONOTONE = '[assume]\nmonotone = "increasing"'
+
+
+def test_an_estimate_lies_inside_its_bounds(tmp_path):
+    study = write_study(tmp_path, n=8, returns="float(mask.bit_count() > 4 and x[0])", extra=MONOTONE)
+    result = sm.Study.from_file(study).run(workers=0, budget=60)
+    assert sum(values(result)) == pytest.approx(1)
+    for group in groups_of(result):
+        low, high = group["bounds"]
+        assert low <= group["interval"][0] <= group["value"] <= group["interval"][1] <= high
+
+
+@pytest.mark.parametrize("goal", [{"tolerance": 0.2}, {"until_ranked": True}])
+def test_bounds_can_stop_a_run(tmp_path, goal):
+    returns = "sum((i + 1) * on for i, on in enumerate(x))"
+    steps = ", ".join(f"x{i} = [{i - 1}, {i + 3}]" for i in range(8))
+    study = write_study(tmp_path, n=8, returns=returns, extra=f"[assume]\nsteps = {{ {steps} }}")
+    result = sm.Study.from_file(study).run(workers=0, **goal)
+    low, high = np.transpose([group["bounds"] for group in groups_of(result)])
+
+    assert result.simulations < 256 and (low <= np.arange(1, 9)).all() and (high >= np.arange(1, 9)).all()
+    assert (high - low).max() <= 0.2 * 36 if "tolerance" in goal else (high[:-1] <= low[1:]).all()

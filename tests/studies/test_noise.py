@@ -1,0 +1,80 @@
+"""Replicates, and draws of the parameters."""
+
+import numpy as np
+import pytest
+from support.studies import calls, values, write_study
+
+import shapmill as sm
+
+
+def groups_of(result):
+    return result.to_dict()["outputs"]["output"]["groups"]
+
+
+def noisy(params, seed):
+    slopes = np.random.default_rng(seed).normal([1, 2, 3], 0.5)
+    return slopes[0] * params["a"] + slopes[1] * params["b"] + slopes[2] * params["a"] * params["b"]
+
+
+def test_five_replicates_cover_95_percent():
+    study = sm.Study(noisy, {"a": 0, "b": 0}, {"a": 1, "b": 1}, replicates=5)
+    covered = [
+        group["interval"][0] <= truth <= group["interval"][1]
+        for seed in range(200)
+        for group, truth in zip(groups_of(study.run(workers=0, seed=seed)).values(), (2.5, 3.5), strict=True)
+    ]
+    assert 0.92 <= np.mean(covered) <= 0.98
+
+
+RANDOM = "__import__('random').Random(seed).gauss(1, 0.2) * (mask.bit_count() + 2 * x[0])"
+
+
+def run(folder, replicates, n=3, **options):
+    study = write_study(folder, n=n, returns=RANDOM, simulator=f"replicates = {replicates}")
+    return sm.Study.from_file(study).run(folder / "s.zarr", workers=0, **options)
+
+
+def test_more_replicates_add_to_a_store(tmp_path):
+    run(tmp_path / "grown", 2)
+    grown, direct = run(tmp_path / "grown", 5), run(tmp_path / "direct", 5)
+    assert groups_of(grown) == groups_of(direct)
+    assert calls(tmp_path / "grown") == dict.fromkeys(range(8), 5)
+
+
+def test_a_budget_counts_replicates_and_its_intervals_hold_their_noise(tmp_path):
+    result = run(tmp_path, 4, n=10, budget=243)
+    assert result.simulations == 240 and set(calls(tmp_path).values()) == {4}
+    low, high = groups_of(result)["x0"]["interval"]
+    assert low < 3 < high and high - low > 0.3
+
+
+def product_study(draws):
+    def simulate(params):
+        assert params["scale"] > 0
+        return params["scale"] * (params["a"] + 2 * params["b"])
+
+    return sm.Study(simulate, {"scale": 1, "a": 0, "b": 0}, {"a": 1, "b": 1}, draws=draws)
+
+
+def test_parameter_draws_give_percentiles_around_the_point_value():
+    rng = np.random.default_rng(0)
+    scale, a = rng.uniform(0.5, 1.5, 199), rng.normal(1, 0.1, 199)
+    result = product_study({"baseline": {"scale": scale}, "counterfactual": {"a": a}}).run(workers=0)
+
+    found = groups_of(result)["a"]
+    assert found["value"] == 1 and result.simulations == 4 * 200
+    assert found["interval"] == pytest.approx(np.sort(scale * a)[[4, 194]])
+    assert found["share_interval"] == pytest.approx(np.sort(a / (a + 2))[[4, 194]])
+
+
+def test_a_failed_draw_is_disclosed_and_spares_the_point_value(tmp_path):
+    (tmp_path / "draws.csv").write_text("scale\n0.5\n-1\n1.5\n2\n")
+    result = product_study({"baseline": tmp_path / "draws.csv"}).run(workers=0)
+    assert values(result) == [1, 2] and result.failed == 4
+    assert groups_of(result)["b"]["interval"] == [1, 4]
+    assert "3 of 4 draws" in str(result)
+
+
+def test_draws_of_a_parameter_in_no_group_are_refused():
+    with pytest.raises(sm.InputError, match=r"'scale' changes .* no group"):
+        product_study({"counterfactual": {"scale": [1, 2]}})
