@@ -11,7 +11,7 @@ from shapmill.core.masks import words_from_ints
 from shapmill.core.outputs import Axis, Layout, Output
 from shapmill.core.spreadsheet import as_text, from_text
 from shapmill.tablefiles.reading import read_table
-from shapmill.tablefiles.table import Table
+from shapmill.tablefiles.table import FileTable
 from shapmill.tablefiles.writing import write_table
 
 GDP = Output("gdp", (Axis("gdp_0", ("north", "south")), Axis("gdp_1", (2020, 2021))))
@@ -32,7 +32,7 @@ def table_of(groups, outputs, masks, draws):
     values = random.normal(size=(len(masks), layout.width))
     values *= 10.0 ** random.integers(-300, 300, values.shape)
     values.flat[1:5] = [np.nan, -0.0, 0.1 + 0.2, -np.inf][: values.size - 1]
-    return Table(groups, words_from_ints(masks, len(groups)), np.array(draws), layout, values)
+    return FileTable(groups, words_from_ints(masks, len(groups)), np.array(draws), layout, values)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx"])
@@ -49,7 +49,7 @@ def test_an_export_reads_back_bit_for_bit(tmp_path, shape, suffix):
 
 def test_an_exported_binary_output_is_not_a_group(tmp_path):
     masks, wins = words_from_ints([0, 1], 1), np.array([[0.0], [1.0]])
-    table = Table(("A",), masks, np.zeros(2, int), Layout((Output("won"),)), wins)
+    table = FileTable(("A",), masks, np.zeros(2, int), Layout((Output("won"),)), wins)
     write_table(tmp_path / "votes.csv", table)
     assert read_table(tmp_path / "votes.csv").groups == ("A",)
 

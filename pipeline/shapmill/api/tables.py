@@ -24,7 +24,7 @@ from shapmill.study.parameters import dotted, value_at
 from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:
-    from shapmill.tablefiles.table import Table as FileTable
+    from shapmill.tablefiles.table import FileTable
 
 
 def spec_of_table(path: Path, groups: Any) -> Spec:
@@ -55,7 +55,7 @@ def import_table(
 
 
 def export_table(store: Path, path: Path) -> int:
-    from shapmill.tablefiles.table import Table as FileTable
+    from shapmill.tablefiles.table import FileTable
     from shapmill.tablefiles.writing import write_table
 
     snapshot = read(store)

@@ -9,6 +9,8 @@ from shapmill.core.arrays import Bools, Ints
 from shapmill.core.coalition_text import EVERY_GROUP, NO_GROUP, SEPARATOR
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import coalition_name, ints_from_members, words_from_members
+from shapmill.core.table import distinct_rows
+from shapmill.core.tasks import Tasks
 from shapmill.tablefiles.coalition_fields import (
     Membership,
     from_switches,
@@ -119,5 +121,4 @@ def _first_run(fields: Sequence[Field], binary: Sequence[Field]) -> list[Field]:
 
 
 def _distinct(members: Bools, draws: Ints) -> int:
-    keys = np.column_stack([words_from_members(members), draws.astype(np.uint64)])
-    return len(np.unique(keys.view(f"V{keys.shape[1] * 8}")))
+    return len(distinct_rows(Tasks(words_from_members(members), draws).keys)[0])

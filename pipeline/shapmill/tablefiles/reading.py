@@ -19,7 +19,7 @@ from shapmill.tablefiles.inferred_groups import as_exported, inferred
 from shapmill.tablefiles.numbers import is_missing, is_number, readings
 from shapmill.tablefiles.output_fields import aligned, layout_of, unique_names, values_of
 from shapmill.tablefiles.sheet import Field, fields_of
-from shapmill.tablefiles.table import REPLICATE_HEADER, Parameters, Table
+from shapmill.tablefiles.table import REPLICATE_HEADER, FileTable, Parameters
 
 
 def read_table(
@@ -27,7 +27,7 @@ def read_table(
     groups: Sequence[str] | None = None,
     parameters: Parameters | None = None,
     layout: Layout | None = None,
-) -> Table:
+) -> FileTable:
     """One row for each simulation in the file.
 
     The groups are `groups`, or those of `parameters`, or else what the table leaves no doubt of.
@@ -51,7 +51,7 @@ def _first_table(
     groups: Sequence[str] | None,
     parameters: Parameters | None,
     layout: Layout | None,
-) -> Table:
+) -> FileTable:
     """A workbook may have sheets of notes too, but only one of results."""
     tables, errors = {}, []
     for grid in grids:
@@ -79,7 +79,7 @@ def _table(
     groups: Sequence[str] | None,
     parameters: Parameters | None,
     layout: Layout | None,
-) -> Table:
+) -> FileTable:
     notes = []
     # Such as a row of units under the header.
     if len(fields[0].cells) > 1 and not any(is_number(field.cells[0]) for field in fields):
@@ -97,7 +97,7 @@ def _table(
         notes.append(f"The groups are {listing(found.groups)}.")
     if ignored := [field.label for field in rest if field not in outputs]:
         notes.append(f"Left out for holding no numbers: {listing(ignored)}.")
-    return Table(
+    return FileTable(
         found.groups,
         words_from_members(found.members[ran]),
         draws[ran],

@@ -10,6 +10,8 @@ from shapmill.core.arrays import Bools, Floats, Ints, Words
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words
 from shapmill.core.outputs import Layout
+from shapmill.core.table import distinct_rows
+from shapmill.core.tasks import Tasks
 
 COALITION_HEADER = "coalition"
 REPLICATE_HEADER = "replicate"
@@ -26,7 +28,7 @@ class Parameters:
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     groups: tuple[str, ...]
     masks: Words
     draws: Ints
@@ -38,9 +40,9 @@ class Table:
     def __len__(self) -> int:
         return len(self.draws)
 
-    def merged(self) -> "Table":
+    def merged(self) -> "FileTable":
         """One row for each simulation. Repeats must agree wherever both have a value."""
-        first = _first_alike(self.masks, self.draws)
+        first = _first_alike(Tasks(self.masks, self.draws))
         values = self.values.copy()
         sources: dict[int, Ints] = {}  # the row that each value of a kept row came from
         conflicts = []
@@ -62,9 +64,9 @@ class Table:
         )
         return replace(self, values=values)._only(first == np.arange(len(self)))
 
-    def without(self, masks: Words, draws: Ints, values: Floats) -> "Table":
+    def without(self, masks: Words, draws: Ints, values: Floats) -> "FileTable":
         """The rows that are not among these stored ones, with which the others must agree."""
-        first = _first_alike(np.concatenate([masks, self.masks]), np.append(draws, self.draws))
+        first = _first_alike(Tasks.join([Tasks(masks, draws), Tasks(self.masks, self.draws)]))
         stored = first[len(draws) :]
         repeats = np.flatnonzero(stored < len(draws))
         before = values[stored[repeats]].reshape(len(repeats), self.layout.width)
@@ -87,7 +89,7 @@ class Table:
             return replace(fresh, notes=(*self.notes, note))
         return fresh
 
-    def _only(self, kept: Bools) -> "Table":
+    def _only(self, kept: Bools) -> "FileTable":
         return replace(
             self,
             masks=self.masks[kept],
@@ -104,11 +106,10 @@ class Table:
         return f"{self.layout.column_names()[column]} is {one} in one and {other} in the other"
 
 
-def _first_alike(masks: Words, draws: Ints) -> Ints:
-    """For each row, the first row with the same mask and draw."""
-    keys = np.column_stack([masks, draws.astype(np.uint64)])
-    _, first, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return np.asarray(first[inverse.ravel()])
+def _first_alike(tasks: Tasks) -> Ints:
+    """For each row, the first row of the same simulation."""
+    first, which = distinct_rows(tasks.keys)
+    return first[which]
 
 
 def _differ(one: Floats, other: Floats) -> Bools:

@@ -10,13 +10,13 @@ from shapmill.core.masks import coalition_name, ints_from_words, members_from_wo
 from shapmill.tablefiles import formats
 from shapmill.tablefiles.formats import WORKBOOK_COLUMNS, WORKBOOK_ROWS, Cell
 from shapmill.tablefiles.sheet import folded
-from shapmill.tablefiles.table import COALITION_HEADER, REPLICATE_HEADER, Table
+from shapmill.tablefiles.table import COALITION_HEADER, REPLICATE_HEADER, FileTable
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def write_table(path: str | os.PathLike[str], table: Table) -> None:
+def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
     """A 0/1 column for each group, the coalition's name, the replicate if any, and the outputs."""
     path, outputs = Path(path), table.layout.column_names()
     suffix = path.suffix.lower()
@@ -42,7 +42,7 @@ def write_table(path: str | os.PathLike[str], table: Table) -> None:
             draft.unlink()
 
 
-def _rows(header: Sequence[str], table: Table, replicated: bool) -> Iterator[Sequence[Cell]]:
+def _rows(header: Sequence[str], table: FileTable, replicated: bool) -> Iterator[Sequence[Cell]]:
     yield header
     members = members_from_words(table.masks, len(table.groups)).view("u1")
     for row, mask in enumerate(ints_from_words(table.masks)):
