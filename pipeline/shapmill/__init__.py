@@ -7,12 +7,16 @@ from shapmill.core.errors import InputError, RunError, ShapmillError
 from shapmill.core.version import __version__
 
 if TYPE_CHECKING:
+    from shapmill.api.effects import Effects
+    from shapmill.api.prediction import Prediction
     from shapmill.api.reporting import decompose, report
     from shapmill.api.study import Study
     from shapmill.reports.result import Result
 
 __all__ = [
+    "Effects",
     "InputError",
+    "Prediction",
     "Result",
     "RunError",
     "ShapmillError",
@@ -24,6 +28,8 @@ __all__ = [
 
 # Loaded on first use, so that `shapmill --help` and each worker's child start at once.
 _HOMES = {
+    "Effects": "api.effects",
+    "Prediction": "api.prediction",
     "Result": "reports.result",
     "Study": "api.study",
     "decompose": "api.reporting",

@@ -1,10 +1,13 @@
 """Which reducer and mixer belong to a store, by the kind of study that wrote it."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from shapmill.core import checks
 from shapmill.core.decomposition import Decomposition
-from shapmill.core.encoding import decode, encode
+from shapmill.core.encoding import decode, encode, has_opaque
+from shapmill.core.errors import InputError, listing
 from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
 from shapmill.methods.reduce.analysis import Analysis
@@ -13,15 +16,56 @@ from shapmill.store.manifest import Manifest
 from shapmill.study.mixes import StudyMixer
 from shapmill.study.spec import Spec
 
-STUDY = "study"
+if TYPE_CHECKING:  # like all that concerns effects, it loads SciPy
+    from shapmill.study.effects.inputs import Inputs
+
+STUDY, EFFECTS = "study", "study of effects"
+PREDICTION = "prediction"  # a setting of a study whose simulator is a model's mean prediction
 
 
 def reduce(manifest: Manifest, table: Table, is_brief: bool, **overrides: Any) -> Decomposition:
-    return reduce_study(table, analysis_of(manifest, **overrides), is_brief)
+    if manifest.kind == EFFECTS:
+        return _reduce_effects(manifest, table, overrides)
+    decomposition = reduce_study(table, analysis_of(manifest, **overrides), is_brief)
+    is_prediction = manifest.settings.get(PREDICTION)
+    return replace(decomposition, kind="prediction") if is_prediction else decomposition
+
+
+def _reduce_effects(manifest: Manifest, table: Table, overrides: dict[str, Any]) -> Decomposition:
+    from shapmill.methods.effects.reducer import reduce_effects
+
+    if given := [key.replace("regroup", "groups") for key, value in overrides.items() if value]:
+        raise InputError(f"A report of effects takes no {listing(given)}. Leave that out.")
+    tolerance = manifest.settings.get("tolerance")
+    return reduce_effects(table, inputs_of(manifest), manifest.seed, manifest.takes_seed, tolerance)
 
 
 def mixer_of(manifest: Manifest) -> Mixer:
+    if manifest.kind == EFFECTS:
+        from shapmill.study.effects.mixer import InputsMixer
+
+        return InputsMixer(inputs_of(manifest), manifest.seed)
     return StudyMixer(spec_of(manifest))
+
+
+def draws_of(manifest: Manifest) -> Sequence[int]:
+    """Every draw that a task may have."""
+    return range(2**24) if manifest.kind == EFFECTS else spec_of(manifest).draws
+
+
+def is_replayable(manifest: Manifest) -> bool:
+    """Whether the store holds all that the simulator's arguments are made from."""
+    if manifest.kind != EFFECTS:
+        return not has_opaque(vars(spec_of(manifest)))
+    inputs = inputs_of(manifest)
+    is_kept = (marginal.source is not None for marginal in inputs.marginals.values())
+    return all(is_kept) and not has_opaque(inputs.fixed)
+
+
+def inputs_of(manifest: Manifest) -> "Inputs":
+    from shapmill.study.effects.inputs import Inputs
+
+    return Inputs.from_record(manifest.definition)
 
 
 def spec_of(manifest: Manifest) -> Spec:

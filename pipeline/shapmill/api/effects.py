@@ -1,0 +1,208 @@
+"""Effects: a simulator, and the distribution of its uncertain inputs."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from shapmill.api.checking import Checkup, core_hours, try_out
+from shapmill.api.effects_file import effects_arguments, with_samples_read
+from shapmill.api.kinds import EFFECTS, draws_of, inputs_of
+from shapmill.api.replaying import replay_coalition
+from shapmill.api.reporting import result_of
+from shapmill.api.resuming import StorePath, bulleted, open_log
+from shapmill.api.reuse import reuse_results
+from shapmill.api.runners import Venue
+from shapmill.api.running import run_plan
+from shapmill.api.simulators import build_simulator, simulator_record
+from shapmill.api.toml_files import read_toml
+from shapmill.core import checks
+from shapmill.core.arrays import Ints
+from shapmill.core.errors import InputError, listing
+from shapmill.core.outputs import Layout
+from shapmill.core.tasks import Tasks
+from shapmill.core.units import counted, format_seconds
+from shapmill.execution.early_stop import EarlyStop
+from shapmill.execution.progress import say
+from shapmill.execution.simulator.caller import Job
+from shapmill.execution.simulator.simulator import Simulator
+from shapmill.methods.effects.designs import choose_design
+from shapmill.methods.effects.plan import DEFAULT_DRAWS, DrawPlan, Tolerance, draws_allowed
+from shapmill.reports.result import Result
+from shapmill.store.log import Log
+from shapmill.store.manifest import Manifest
+from shapmill.study.effects.inputs import build_inputs
+from shapmill.study.effects.mixer import InputsMixer
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_LIKELY_ROWS = 2**14  # of a run that stops by itself; only the store's chunk size depends on it
+
+
+class Effects:
+    """How much of each output's variance is due to each uncertain input, or group of them.
+
+    `inputs` maps names to frozen scipy.stats distributions or to samples, and `correlation` is
+    the matrix of a Gaussian copula. A vectorized `f` gets a dict of equally long arrays. With
+    `owen`, each group's effect is also split among its members. `fixed` holds parameters that
+    do not vary. The other arguments are the study file's keys.
+    """
+
+    def __init__(
+        self,
+        f: Callable[..., Any] | str | Simulator,
+        inputs: Any,
+        correlation: Any = None,
+        groups: Mapping[str, Any] | Sequence[Any] | None = None,
+        vectorized: bool = False,
+        *,
+        owen: bool = False,
+        fixed: Mapping[str, Any] | None = None,
+        timeout: float | str | None = None,
+        data: Sequence[StorePath] = (),
+        cores: int = 1,
+        memory: float | str | None = None,
+        cluster: Mapping[str, Any] | None = None,
+    ) -> None:
+        for name, flag in {"vectorized": vectorized, "owen": owen}.items():
+            if not isinstance(flag, bool | np.bool_):
+                raise InputError(f"{name} must be true or false, not {flag!r}.")
+        if not isinstance(f, Simulator):
+            settings = {"timeout": timeout, "data": data, "cores": cores, "memory": memory}
+            f = build_simulator(settings | {"function": f}, Path.cwd())
+        self._simulator, self._cluster = replace(f, vectorized=bool(vectorized)), cluster
+        given = with_samples_read(inputs, self._simulator.folder)
+        self.inputs = build_inputs(given, correlation, groups, owen, fixed)
+
+    @classmethod
+    def from_file(cls, path: StorePath) -> Self:
+        file = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100  (links stay)
+        return cls(**effects_arguments(read_toml(file), file.parent.resolve()))
+
+    def __repr__(self) -> str:
+        return f"<Effects of {counted(len(self.inputs.grouping.leaves), 'group')}>"
+
+    def run(
+        self,
+        store: StorePath | None = None,
+        budget: int | None = None,
+        workers: int | None = None,
+        seed: int = 0,
+        *,
+        tolerance: float | None = None,
+        client: "Client | None" = None,
+        method: str | None = None,
+        until_ranked: bool = False,
+        retry_failed: bool = False,
+        reuse: StorePath | None = None,
+        accept_changes: bool = False,
+        cluster: Mapping[str, Any] | None = None,
+    ) -> Result:
+        """Simulate what `store` still lacks, and report. Without a store nothing is kept.
+
+        The run ends at `budget` simulations in all, or once every Shapley effect is known to
+        within `tolerance`. With neither, it makes 256 draws.
+        """
+        if method is not None or until_ranked:
+            raise InputError("Effects take --budget and --tolerance, not a method or a ranking.")
+        job, venue = self._job(seed), Venue.chosen(workers, client, cluster, self._cluster)
+        budget = None if budget is None else checks.whole_number(budget, "budget", least=0)
+        tolerance = None if tolerance is None else checks.positive_number(tolerance, "tolerance")
+        design = choose_design(self.inputs, job.seed)
+        draws = draws_allowed(design, budget, tolerance is not None)
+        planned = None if tolerance else draws * design.width
+        manifest = self._manifest(job.seed, planned=planned, tolerance=tolerance)
+
+        def make_plan(_spent: int, layout: Callable[[], Layout]) -> DrawPlan:
+            goal = Tolerance(self.inputs, job.seed, layout, tolerance) if tolerance else None
+            return DrawPlan(design, draws, goal)
+
+        def changes(stored: Manifest) -> Iterator[str]:
+            return self._changes(stored, job.seed)
+
+        with open_log(store, manifest, planned or _LIKELY_ROWS, changes, accept_changes) as log:
+            if budget is None and planned:
+                say(f"With no budget or tolerance given, the budget is {planned:,} simulations.")
+            if reuse is not None:
+                self._reuse(reuse, log)
+            early_stop = EarlyStop(log.table(), endpoint_runs=0, needs_baseline=False)
+            run_plan(job, make_plan, log, venue, early_stop, retry_failed)
+            return _unless_constant(result_of(log.manifest, log.table()))
+
+    def check(
+        self, workers: int | None = None, seed: int = 0, cluster: Mapping[str, Any] | None = None
+    ) -> Checkup:
+        """Run two random points, the first twice, and estimate what a study costs."""
+        job, here = self._job(seed), Venue(0 if workers == 0 else 1)
+        preview = Venue.chosen(None, None, cluster, self._cluster).preview(job)
+        manifest = self._manifest(job.seed)
+        ends = 0, (1 << len(manifest.bits)) - 1
+        log, is_repeatable, seconds = try_out(job, manifest, ends, here)
+        width, outputs = choose_design(self.inputs, job.seed).width, log.manifest.layout.outputs
+        cost = core_hours(DEFAULT_DRAWS * width, seconds, job.simulator.limits.cores)
+        findings = (
+            f"The study is valid: {counted(len(self.inputs.marginals), 'input')}, "
+            f"{counted(len(manifest.bits), 'group')}, {counted(len(outputs), 'output')}.",
+            *(f"  {name}: {each.describe()}" for name, each in self.inputs.marginals.items()),
+            "A point repeats exactly."
+            if is_repeatable
+            else "Warning: one point gave two different results. Take a `seed` argument and draw "
+            "every random number from it, or noise will pass for the inputs' effects.",
+            f"One simulation takes {format_seconds(seconds)}, and a draw needs {width}.",
+            f"The default --budget {DEFAULT_DRAWS * width} takes {cost}.",
+            *preview,
+        )
+        return Checkup(findings, is_repeatable, seconds)
+
+    def replay(self, coalition: str | int, draw: int = 0, seed: int = 0) -> Any:
+        """Call the simulator here and now at a draw's first point, with some groups redrawn."""
+        job = self._job(seed)
+        manifest = self._manifest(job.seed)
+        return replay_coalition(job, manifest.bits, draws_of(manifest), coalition, draw)
+
+    def _job(self, seed: int) -> Job:
+        seed = checks.whole_number(seed, "seed", 0)
+        return Job(self._simulator, InputsMixer(self.inputs, seed), seed)
+
+    def _manifest(self, seed: int, **settings: Any) -> Manifest:
+        return Manifest(
+            kind=EFFECTS,
+            bits=list(self.inputs.grouping.leaves),
+            definition=self.inputs.to_record(),
+            simulator=simulator_record(self._simulator),
+            fingerprint=self._simulator.fingerprint(),
+            seed=seed,
+            settings=settings,
+        )
+
+    def _changes(self, stored: Manifest, seed: int) -> Iterator[str]:
+        yield from self.inputs.changes_since(inputs_of(stored))
+        if stored.seed != seed and not stored.takes_seed:  # the store's own check covers the rest
+            yield f"the seed was {stored.seed} and is now {seed}"
+
+    def _reuse(self, store: StorePath, log: Log) -> None:
+        def the_same(tasks: Tasks, other: Manifest) -> tuple[Ints, Tasks]:
+            if changes := list(self._changes(other, log.manifest.seed)):
+                raise InputError(
+                    f"{store} holds other random points, because since it was run:"
+                    f"{bulleted(changes)}\nUndo that, or leave out --reuse."
+                )
+            return np.arange(len(tasks)), tasks
+
+        say(f"Reused {counted(reuse_results(store, log, the_same), 'simulation')} from {store}.")
+
+
+def _unless_constant(result: Result) -> Result:
+    attributions = result.decomposition.attributions
+    if attributions and all((each.total == 0).all() for each in attributions):
+        raise InputError(
+            f"The output is constant: {listing(each.output.name for each in attributions)} did "
+            f"not change in {counted(result.simulations, 'simulation')}, so there is no variance "
+            "to explain. Check that the simulator reads its inputs, or for a rare event raise "
+            "the budget."
+        )
+    return result

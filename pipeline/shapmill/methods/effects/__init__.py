@@ -1,0 +1,1 @@
+"""Shapley, Owen and Sobol' effects from pick-freeze draws."""

@@ -1,0 +1,72 @@
+"""From a table of pick-freeze draws to the decomposition of each output's variance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shapmill.core.arrays import Floats
+from shapmill.core.decomposition import Attribution, Decomposition
+from shapmill.core.outputs import Output
+from shapmill.core.table import Table
+from shapmill.methods.effects import remarks
+from shapmill.methods.effects.columns import Columns, Finding
+from shapmill.methods.effects.designs import EFFECT, FIRST_ORDER, TOTAL_ORDER
+from shapmill.methods.effects.tally import Estimate
+from shapmill.study.effects.inputs import Inputs
+
+_MEASURES = {"first_order": FIRST_ORDER, "total_order": TOTAL_ORDER}
+
+
+def reduce_effects(
+    table: Table, inputs: Inputs, seed: int, takes_seed: bool, tolerance: float | None = None
+) -> Decomposition:
+    """`tolerance` is what the latest run aimed for, so that a miss can be pointed out."""
+    columns = Columns(table, inputs, seed)
+    findings = list(columns.findings())
+    attributions = (
+        _attribution(columns, output, findings[table.layout.columns[output.name]])
+        for output in table.layout.outputs
+    )
+    return Decomposition(
+        groups=inputs.grouping.groups,
+        attributions=tuple(attributions),
+        simulations=int(table.done.sum()),
+        failed=int(table.failed.sum()),
+        kind="variance",
+        assumptions=tuple(remarks.assumptions(inputs)),
+        notes=tuple(remarks.on_study(columns, findings, takes_seed, tolerance)),
+    )
+
+
+def _attribution(columns: Columns, output: Output, findings: Sequence[Finding]) -> Attribution:
+    shown = (_shown(finding, len(columns.inputs.grouping.groups)) for finding in findings)
+    variance, value, value_reach, share, share_reach = (
+        np.stack(cells, axis=-1).reshape((*np.shape(cells[0]), *output.shape))
+        for cells in zip(*shown, strict=True)
+    )
+    return Attribution(
+        output=output,
+        status="partial",
+        baseline=np.full(output.shape, np.nan),
+        counterfactual=np.full(output.shape, np.nan),
+        total=variance,
+        value=value[EFFECT],
+        share=share[EFFECT],
+        interval=_around(value[EFFECT], value_reach[EFFECT]),
+        share_interval=_around(share[EFFECT], share_reach[EFFECT]),
+        measures={name: share[at] for name, at in _MEASURES.items()},
+        measure_intervals={k: _around(share[at], share_reach[at]) for k, at in _MEASURES.items()},
+        notes=tuple(remarks.on_output(columns, output, findings)),
+    )
+
+
+def _shown(finding: Finding, n_groups: int) -> Estimate:
+    if finding.state == "estimated" and finding.estimate is not None:
+        return finding.estimate
+    nothing = np.full((3, n_groups), np.nan)
+    variance = 0.0 if finding.state == "constant" else np.nan
+    return Estimate(variance, np.full_like(nothing, variance), nothing, nothing, nothing)
+
+
+def _around(centre: Floats, reach: Floats) -> Floats:
+    return np.stack([centre - reach, centre + reach], axis=1)

@@ -1,0 +1,1 @@
+"""Uncertain inputs: their distribution, and the point that each task stands for."""
