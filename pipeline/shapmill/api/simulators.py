@@ -5,44 +5,86 @@ from pathlib import Path
 from typing import Any
 
 from shapmill.core import checks
-from shapmill.core.errors import InputError
+from shapmill.core.errors import InputError, listing
 from shapmill.core.units import parse_bytes, parse_seconds
+from shapmill.execution.command.command import Command
+from shapmill.execution.command.source import CommandSource
 from shapmill.execution.simulator.functions import GivenFunction, NamedFunction
 from shapmill.execution.simulator.simulator import Limits, Simulator, Source
+from shapmill.study.spec import Spec
 
-KEYS = ("function", "timeout", "memory", "cores", "data")
+_COMMAND_OPTIONS = ("template", "outputs", "build")
+KEYS = (
+    "function",
+    "command",
+    *_COMMAND_OPTIONS,
+    "timeout",
+    "memory",
+    "cores",
+    "concurrency",
+    "data",
+)
+# A command times itself, and then keeps its directory. Its worker steps in only this much later.
+_SECONDS_TO_KEEP_A_RUN = 30
 
 
 def build_simulator(
     settings: Mapping[str, Any], folder: Path, vectorized: bool = False
 ) -> Simulator:
-    """From Python, `function` may be a callable. A key that is None counts as left out."""
+    """From Python, `function` may be a callable, a Command or a command's list of arguments.
+
+    A key that is None counts as left out.
+    """
     given = {key: value for key, value in settings.items() if value is not None}
+    timeout = parse_seconds(given["timeout"], "timeout") if "timeout" in given else None
+    source = _source(given, folder, timeout)
+    if timeout and isinstance(source, CommandSource):
+        timeout += _SECONDS_TO_KEEP_A_RUN
+    at_once = given.get("concurrency")
     limits = Limits(
-        timeout=parse_seconds(given["timeout"], "timeout") if "timeout" in given else None,
+        timeout=timeout,
         memory=parse_bytes(given["memory"], "memory") if "memory" in given else None,
         cores=checks.whole_number(given.get("cores", 1), "cores", least=1),
+        concurrency=None if at_once is None else checks.whole_number(at_once, "concurrency", 1),
     )
     data = given.get("data", [])
     entries = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(entry, str | Path) for entry in entries):
         raise InputError(f'data must list files, such as ["prices.csv"], not {data!r}.')
-    return Simulator(_source(given, folder), folder, limits, tuple(map(str, entries)), vectorized)
+    return Simulator(source, folder, limits, tuple(map(str, entries)), vectorized)
 
 
-def _source(given: Mapping[str, Any], folder: Path) -> Source:
+def _source(given: Mapping[str, Any], folder: Path, timeout: float | None) -> Source:
     function = given.get("function")
+    options = {key: given[key] for key in _COMMAND_OPTIONS if key in given}
+    if "command" in given and function is not None:
+        raise InputError("[simulator] has both function and command. Keep one.")
+    if "command" in given or isinstance(function, list | tuple):
+        return CommandSource(Command(given.get("command", function), **options), folder, timeout)
+    if options:
+        raise InputError(f"[simulator] has {listing(options)}, which only a command can use.")
+    if isinstance(function, Command):
+        return CommandSource(function, folder, timeout)
     if callable(function):
         return GivenFunction(function)
     if isinstance(function, str):
         return NamedFunction(function, folder)
     raise InputError(
-        f'The simulator must be a function, such as function = "model.py:simulate", '
-        f"not {function!r}."
+        'The simulator must be a function, such as function = "model.py:simulate", or a command, '
+        f'such as command = ["Rscript", "model.R", "{{params}}", "{{outputs}}"], not {function!r}.'
     )
+
+
+def check_parameters(simulator: Simulator, spec: Spec) -> None:
+    if isinstance(simulator.source, CommandSource):
+        simulator.source.check_parameters(spec)
 
 
 def simulator_record(simulator: Simulator) -> dict[str, Any]:
     """What `replay` needs to find the simulator again."""
-    record = simulator.source.record()
-    return {"keys": record, "folder": str(simulator.folder), "search_path": simulator.search_path}
+    return {
+        "keys": simulator.source.record(),
+        "folder": str(simulator.folder),
+        "search_path": simulator.search_path,
+        "vectorized": simulator.vectorized,
+    }

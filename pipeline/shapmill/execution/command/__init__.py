@@ -1,0 +1,1 @@
+"""Simulators that are programs in any language: a file in, a file out."""

@@ -1,0 +1,138 @@
+"""Outputs as rows of text: names above their values, names beside them, or numbers alone."""
+
+import csv
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from shapmill.execution.command.numerals import number, numeral
+from shapmill.execution.simulator.returns import BadOutputError
+
+_DELIMITERS = ";\t,="  # failing these, spaces
+_QUOTED = re.compile(r'"[^"]*"')
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    starts_quoted: bool
+
+
+def parse_csv(text: str) -> Any:
+    rows = _rows(text)
+    filled = [row for row in rows if any(row.cells)]
+    if not filled:
+        raise BadOutputError("It is empty.")
+    first, *rest = filled
+    if _is_header(first, rest):
+        # A row of undefined values is written as a blank one.
+        body = rest or [row for row in rows if row.line > first.line][:1]
+        return _under_header(first, body)
+    if any(number(row.cells[0]) is None for row in filled):
+        return _beside_names(filled)
+    table = [_numbers(row, row.cells) for row in filled]
+    _check_lengths(filled, len(first.cells))
+    return table
+
+
+def _rows(text: str) -> list[_Row]:
+    numbered = enumerate(text.split("\n"), start=1)
+    lines = {n: line.strip(" ") for n, line in numbered if not re.match(r"\s*[#%]\s", line)}
+    if text.endswith("\n"):
+        lines.popitem()
+    bare = [_QUOTED.sub("", line) for line in lines.values() if line]
+    shared = (each for each in _DELIMITERS if 2 * sum(each in line for line in bare) > len(bare))
+    delimiter = next(shared, " ")
+    rows = []
+    for position, line in lines.items():
+        try:
+            [cells] = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+        except csv.Error as error:
+            raise BadOutputError(f"Line {position} is not valid CSV: {error}.") from None
+        cells = [cell.strip() for cell in cells] or [""]
+        if delimiter == ";":
+            cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
+        rows.append(_Row(position, cells, line.startswith('"')))
+    _drop_last_delimiters([row.cells for row in rows if any(row.cells)])
+    return rows
+
+
+def _drop_last_delimiters(table: list[list[str]]) -> None:
+    """A loop prints one after each value. But `gini,` is a name and an undefined value."""
+    while table and not any(cells[-1] for cells in table):
+        if all(len(cells) == 2 and number(cells[0]) is None for cells in table):
+            return
+        for cells in table:
+            cells.pop()
+
+
+def _is_header(first: _Row, rest: list[_Row]) -> bool:
+    if any(numeral(cell) is not None for cell in first.cells[1:] or first.cells):
+        return False
+    if all(number(cell) is not None for cell in first.cells[1:] or first.cells):
+        # Above a row of numbers, `gdp,inf` is a header. Above `gini,0.4` it is a name and a value.
+        has_name = number(first.cells[0]) is None
+        return has_name and bool(rest) and number(rest[0].cells[0]) is not None
+    return True
+
+
+def _under_header(header: _Row, body: list[_Row]) -> dict[str, Any]:
+    if not body:
+        raise BadOutputError(f"Line {header.line}, {' '.join(header.cells)!r:.60}, has no numbers.")
+    names = header.cells
+    if body[0].starts_quoted and len(body[0].cells) == len(names) + 1:
+        names = ["", *names]  # R's write.table puts nothing above its row names
+    _check_lengths(body, len(names))
+    if not names[0] and all(row.cells[0].isdecimal() for row in body):  # R and pandas count rows
+        names, body = names[1:], [row._replace(cells=row.cells[1:]) for row in body]
+    has_labels = len(names) > 1 and (
+        not names[0] or any(number(row.cells[0]) is None for row in body)
+    )
+    if has_labels and len(names) == 2:
+        return _beside_names(body)
+    start = int(has_labels)
+    check_names(names[start:])
+    table = [_numbers(row, row.cells[start:]) for row in body]
+    columns = dict(zip(names[start:], map(list, zip(*table, strict=True)), strict=True))
+    if not has_labels or len(body) == 1:
+        return columns
+    import pandas as pd
+
+    index = pd.Index([row.cells[0] for row in body], name=names[0] or "row")
+    return {name: pd.Series(column, index) for name, column in columns.items()}
+
+
+def _beside_names(rows: list[_Row]) -> dict[str, Any]:
+    for row in rows:
+        if len(row.cells) < 2 or numeral(row.cells[0]) is not None:
+            raise BadOutputError(
+                f"Line {row.line}, {' '.join(row.cells)!r:.60}, is not a name and a value."
+            )
+    check_names([row.cells[0] for row in rows])
+    return {row.cells[0]: _numbers(row, row.cells[1:]) for row in rows}
+
+
+def _numbers(row: _Row, cells: list[str]) -> list[float]:
+    values = []
+    for cell in cells:
+        if (value := number(cell)) is None:
+            hint = " Widen the Fortran format, or use g0." if set(cell) == {"*"} else ""
+            raise BadOutputError(f"Line {row.line} has {cell!r:.60}, which is not a number.{hint}")
+        values.append(value)
+    return values
+
+
+def _check_lengths(rows: list[_Row], length: int) -> None:
+    for row in rows:
+        if len(row.cells) != length:
+            raise BadOutputError(
+                f"Line {row.line} has {len(row.cells)} fields, where the first has {length}."
+            )
+
+
+def check_names(names: list[str]) -> None:
+    [(name, count)] = Counter(names).most_common(1)
+    if count > 1 or "" in names:
+        fault = "has a value without a name" if "" in names else f"names {name!r} twice"
+        raise BadOutputError(f"It {fault}. Give each output a name of its own.")

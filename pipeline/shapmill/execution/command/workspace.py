@@ -1,0 +1,144 @@
+"""A private copy of the study's folder, made once and put back in order between runs."""
+
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from shapmill.core.errors import InputError
+from shapmill.execution.command.leases import Leases
+from shapmill.execution.command.study_files import is_read_only, is_shared_folder, list_files
+
+MOST_COPIED_BYTES = 2**27  # smallest files first; the rest are shared where that is safe
+_PARENTS_MIRRORED, _MOST_NEIGHBOURS = 2, 1000
+
+Version = tuple[int, ...]
+
+
+class Workspace:
+    """`written` names the files that each run writes anew, of which no old one may be found."""
+
+    def __init__(self, folder: Path, scratch: Path, written: Collection[str]) -> None:
+        self.path = _mirror_parents(folder, scratch / "tree")
+        self.leases = Leases()
+        self._built = scratch / "built"
+        self._origins: dict[str, Path] = {}
+        self._versions: dict[str, Version] = {}
+        self._linked: set[str] = set()
+        self._folders = {str(parent) for name in written for parent in Path(name).parents[:-1]}
+        copied = 0
+        for name, status in sorted(list_files(folder).items(), key=lambda item: item[1].st_size):
+            origin = folder / name
+            if name in written:
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                if name in self._folders or not is_shared_folder(origin):
+                    self._folders.add(name)
+                    continue
+                self._linked.add(name)
+            elif (copied := copied + status.st_size) > MOST_COPIED_BYTES and (
+                is_read_only(origin) or self.leases.take(name, origin)
+            ):
+                self._linked.add(name)
+            self._origins[name] = origin
+
+    def reset(self) -> None:
+        """Undo whatever the last run did. What it left alone costs one `stat`."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        intact = set()
+        for name, entry in self._entries(self.path):
+            if self._is_intact(name, entry):
+                intact.add(name)
+            elif entry.is_dir(follow_symlinks=False):
+                remove_folder(Path(entry))
+            else:
+                Path(entry).unlink()
+        for name in sorted(self._folders - intact):
+            (self.path / name).mkdir()
+        for name in self._origins.keys() - intact:
+            self._place(name)
+
+    def stop_sharing(self, names: list[str]) -> None:
+        """From the next reset on, these files are copies."""
+        for name in names:
+            self.leases.release(name)
+            self._linked.remove(name)
+            self._versions.pop(name, None)
+
+    def keep_changes(self) -> None:
+        """Make the present state, such as a build's, the one that `reset` returns to."""
+        for name, entry in self._entries(self.path):
+            if entry.is_dir(follow_symlinks=False):
+                self._folders.add(name)
+            elif not self._is_intact(name, entry):
+                self._origins[name] = self._built / name
+                self._origins[name].parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(entry, self._origins[name])
+                (self._linked.add if entry.is_symlink() else self._linked.discard)(name)
+
+    def origin_if_intact(self, copy: Path) -> Path | None:
+        """The user's own file that this one still equals."""
+        name = str(copy.relative_to(self.path))
+        is_intact = self._versions.get(name) == _version(copy.lstat())
+        return self._origins[name] if is_intact and not (self._built / name).exists() else None
+
+    def _entries(
+        self, folder: Path | str, prefix: str = ""
+    ) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """Parents first. It enters only what `_folders` holds by then."""
+        for entry in list(os.scandir(folder)):
+            name = prefix + entry.name
+            yield name, entry
+            if name in self._folders and entry.is_dir(follow_symlinks=False):
+                yield from self._entries(entry.path, f"{name}/")
+
+    def _is_intact(self, name: str, entry: os.DirEntry[str]) -> bool:
+        if entry.is_dir(follow_symlinks=False):
+            return name in self._folders
+        return self._versions.get(name) == _version(entry.stat(follow_symlinks=False))
+
+    def _place(self, name: str) -> None:
+        origin, copy = self._origins[name], self.path / name
+        try:
+            if name in self._linked:
+                copy.symlink_to(origin)
+            else:
+                shutil.copy2(origin, copy)
+        except FileNotFoundError:  # it has been deleted since the folder was listed
+            return
+        except OSError as error:
+            raise InputError(
+                f"{origin} cannot be copied to {self.path}: {error.strerror}. Set TMPDIR to a "
+                "disk with room, or make large inputs read-only (chmod a-w), which shares them."
+            ) from None
+        self._versions[name] = _version(copy.lstat())
+
+
+def remove_folder(folder: Path) -> None:
+    """Also one in which a run has made folders read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for parent, _, _ in os.walk(folder):
+            with suppress(OSError):
+                Path(parent).chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _version(status: os.stat_result) -> Version:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _mirror_parents(folder: Path, top: Path) -> Path:
+    """A place for the copy among links to the folder's neighbours, so that `../data` is found."""
+    top.mkdir()
+    for level in reversed([folder, *folder.parents][:-1][:_PARENTS_MIRRORED]):
+        with suppress(OSError):
+            for neighbour in islice(level.parent.iterdir(), _MOST_NEIGHBOURS):
+                if neighbour != level:
+                    (top / neighbour.name).symlink_to(neighbour)
+        top /= level.name
+        top.mkdir()
+    return top
