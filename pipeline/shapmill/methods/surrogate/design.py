@@ -1,22 +1,20 @@
 """Chooses which coalitions to simulate: complementary pairs, in batches that grow by half."""
 
 from collections import deque
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Bools, Floats
 from shapmill.core.errors import InputError
 from shapmill.core.masks import MAX_GROUPS, members_from_ints
-from shapmill.methods.surrogate.budget import SPARE_PAIRS
-from shapmill.methods.surrogate.candidates import random_pairs
-from shapmill.methods.surrogate.greedy import most_informative
-from shapmill.methods.surrogate.kernel import Kernel, signs_of
-from shapmill.methods.surrogate.learning import planning_kernel
+from shapmill.methods.surrogate.batches import batch_around, rest_of_batch
+from shapmill.methods.surrogate.families import MOST_OBSERVATIONS
+from shapmill.methods.surrogate.pairs import pair_keys
+from shapmill.methods.surrogate.regions import Region, unseen_regions
 
-MOST_OPTIMISED_PAIRS = 2048  # choosing is cubic, so later pairs are drawn at random
+PROBE_ONE_IN = 8  # of the coalitions in a failing region, lest it be drawn too wide
 
 
 class SurrogateDesign:
@@ -41,19 +39,16 @@ class SurrogateDesign:
 
     def tell(self, masks: Sequence[int], values: Floats) -> None:
         for mask, levels in zip(masks, values, strict=True):
-            if len(self._pairs) <= MOST_OPTIMISED_PAIRS:
+            self._take(mask)
+            if len(self._levels) < 2 * MOST_OBSERVATIONS:
                 self._levels[mask] = levels.copy()
-            if mask not in self._taken:
-                self._take(mask)
-                self._queue.append(self._everyone ^ mask)
 
     def ask(self, count: int) -> list[int]:
         asked: list[int] = []
         while len(asked) < count and len(self._taken) <= self._everyone:
             if not self._queue:
                 with threadpool_limits(1):
-                    pairs = self._next_pairs()
-                self._queue.extend(self._halves(pairs))
+                    self._queue.extend(self._plan())
             if (mask := self._queue.popleft()) not in self._taken:
                 self._take(mask)
                 asked.append(mask)
@@ -63,43 +58,42 @@ class SurrogateDesign:
         self._taken.add(mask)
         self._pairs.setdefault(min(mask, self._everyone ^ mask))
 
-    def _halves(self, pairs: Sequence[int]) -> list[int]:
+    def _plan(self) -> list[int]:
+        """Other halves of pairs that were begun; else a batch; last, what was put off."""
+        pairs = list(self._pairs)
+        batch = batch_around(len(pairs), self._n_groups)
+        members, levels = self._results(pairs[: batch.start])
+        regions = unseen_regions(members, np.isfinite(levels).any(axis=1))
+        lone = self._untaken_halves(pairs)
+        if 2 * len(pairs) > self._everyone:
+            return self._promising(lone, regions) or lone
+        if promising := self._promising(lone, regions):
+            return promising
+        chosen = rest_of_batch(batch, pairs, members, levels, self._seed)
+        return self._promising(self._untaken_halves(chosen), regions)
+
+    def _results(self, pairs: Iterable[int]) -> tuple[Bools, Floats]:
+        told = [mask for mask in self._halves(pairs) if mask in self._levels]
+        # A failure told before the first result need not have the outputs' number of columns.
+        levels = np.full((len(told), max(map(len, self._levels.values()), default=1)), np.nan)
+        for row, mask in zip(levels, told, strict=True):
+            row[: len(self._levels[mask])] = self._levels[mask]
+        return members_from_ints(told, self._n_groups), levels
+
+    def _promising(self, masks: list[int], regions: list[Region]) -> list[int]:
+        """Without most of those that lie in a failing region while their complement does not."""
+        if not regions:
+            return masks
+        members = members_from_ints(masks, self._n_groups)
+        own, other = (
+            np.any([region.holds(half) for region in regions], axis=0)
+            for half in (members, ~members)
+        )
+        kept = ~own | other | (pair_keys(members) % PROBE_ONE_IN == 0)
+        return [mask for mask, keep in zip(masks, kept, strict=True) if keep]
+
+    def _halves(self, pairs: Iterable[int]) -> list[int]:
         return [mask for pair in pairs for mask in (pair, self._everyone ^ pair)]
 
-    def _next_pairs(self) -> list[int]:
-        start, stop = _batch_around(len(self._pairs), self._n_groups)
-        earlier = dict.fromkeys(islice(self._pairs, start))
-        optimised = start < MOST_OPTIMISED_PAIRS
-        wanted = max(600, 3 * (stop - start)) if optimised else stop - start
-        rng = np.random.default_rng([self._seed, start])
-        drawn = random_pairs(self._n_groups, wanted, earlier, rng)
-        free = [pair for pair in drawn if pair not in self._pairs]
-        if not optimised:
-            return free
-        chosen = most_informative(
-            self._kernel(list(earlier)),
-            self._signs(list(self._pairs)),
-            self._signs(free),
-            stop - len(self._pairs),
-        )
-        return [free[row] for row in chosen]
-
-    def _kernel(self, pairs: Sequence[int]) -> Kernel:
-        told = [mask for mask in self._halves(pairs) if mask in self._levels]
-        # Failures told before the first result need not have its number of columns.
-        told = [mask for mask in told if np.isfinite(self._levels[mask]).any()]
-        levels = np.array([self._levels[mask] for mask in told], ndmin=2)
-        return planning_kernel(members_from_ints(told, self._n_groups), levels)
-
-    def _signs(self, masks: Sequence[int]) -> Floats:
-        return signs_of(members_from_ints(masks, self._n_groups))
-
-
-def _batch_around(n_pairs: int, n_groups: int) -> tuple[int, int]:
-    """How many pairs there are at the start and at the end of the batch that takes the next."""
-    start, stop = 1, n_groups + SPARE_PAIRS
-    while stop <= n_pairs:
-        start, stop = stop, stop + int(stop * 0.5)
-        if start < MOST_OPTIMISED_PAIRS:
-            stop = min(stop, MOST_OPTIMISED_PAIRS)
-    return start, stop
+    def _untaken_halves(self, pairs: Iterable[int]) -> list[int]:
+        return [mask for mask in self._halves(pairs) if mask not in self._taken]

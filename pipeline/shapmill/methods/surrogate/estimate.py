@@ -1,23 +1,22 @@
 """Shapley values, with 95% intervals, from any partial table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.methods.exact import shapley_values
-from shapmill.methods.surrogate.budget import SPARE_PAIRS
+from shapmill.methods.surrogate.budget import SPARE_PAIRS, least_budget
 from shapmill.methods.surrogate.caution import half_widths
-from shapmill.methods.surrogate.ensemble import Ensemble, family_count, learn_kernels
-from shapmill.methods.surrogate.learning import MOST_REPRESENTATIVES, Learned, representatives
+from shapmill.methods.surrogate.ensemble import Ensemble
+from shapmill.methods.surrogate.families import Effort, learn_kernels
+from shapmill.methods.surrogate.learning import Learned
 from shapmill.methods.surrogate.pairs import Sample, spread_order
 from shapmill.methods.surrogate.surplus import corrected
 
 MOST_OWN_FITS = 8  # more columns than this share the kernels of a few representatives
-MOST_ROWS = 4096  # that one Gaussian process holds
 
 
 @dataclass(frozen=True)
@@ -41,89 +40,72 @@ def estimate(members: Bools, levels: Floats, *, quick: bool = False) -> Estimate
     draws, _, n_columns = levels.shape
     draw_values = np.full((draws, members.shape[1], n_columns), np.nan)
     half_width = draw_values[0].copy()
-    order = spread_order(members)
-    members, levels = members[order], levels[:, order]
-    blocks = np.arange(n_columns).reshape(-1, 1 if 0 <= n_columns <= MOST_OWN_FITS else n_columns)
+    levels = np.where(np.isfinite(levels).all(axis=0), levels, np.nan)
+    blocks = np.arange(n_columns).reshape(-1, 1 if n_columns <= MOST_OWN_FITS else n_columns)
+    # Threads only slow matrices this small, and would change the last digits.
     with threadpool_limits(1):
         for block in blocks:
-            for columns, found in _estimate_block(members, levels[:, :, block], quick):
+            table = _Table(members, levels[:, :, block], quick)
+            for rows, columns in table.usable_parts():
+                found = table.estimate(rows, columns)
                 draw_values[:, :, block[columns]], half_width[:, block[columns]] = found
     return Estimate(draw_values.mean(axis=0), half_width, draw_values)
 
 
-def _estimate_block(
-    members: Bools, levels: Floats, quick: bool
-) -> Iterator[tuple[Ints, tuple[Floats, Floats]]]:
-    """Columns that share their kernels, split by which rows they lack."""
-    known = np.isfinite(levels).all(axis=0)
-    patterns: dict[bytes, list[int]] = {}
-    for column, rows in enumerate(known.T):
-        patterns.setdefault(rows.tobytes(), []).append(column)
-    usable = [
-        np.array(same) for same in patterns.values() if _is_enough(members[known[:, same[0]]])
-    ]
-    if usable:
-        kernels = cache(partial(_kernels, members, levels[:, :, np.concatenate(usable)], quick))
-    for columns in usable:
-        rows = known[:, columns[0]]
-        yield (
-            columns,
-            _estimate_alike(members[rows], levels[:, rows][:, :, columns], kernels, quick),
-        )
+class _Table:
+    """Columns that share their kernels, with the rows that any of them knows in `spread_order`."""
+
+    def __init__(self, members: Bools, levels: Floats, quick: bool) -> None:
+        rows = np.flatnonzero(np.isfinite(levels[0]).any(axis=1))
+        rows = rows[spread_order(members[rows])]
+        self._members, self._levels, self._quick = members[rows], levels[:, rows], quick
+        self._kernels: dict[frozenset[bool], list[Learned]] = {}
+
+    def usable_parts(self) -> Iterator[tuple[Bools, Ints]]:
+        """Each set of known rows that is enough for an estimate, with the columns that have it."""
+        known = np.isfinite(self._levels[0]).T
+        patterns: dict[bytes, list[int]] = {}
+        for column, rows in enumerate(known):
+            patterns.setdefault(rows.tobytes(), []).append(column)
+        for columns in patterns.values():
+            if _is_enough(self._members[known[columns[0]]]):
+                yield known[columns[0]], np.array(columns)
+
+    def estimate(self, rows: Bools, columns: Ints) -> tuple[Floats, Floats]:
+        """Each draw's values, and the half-widths."""
+        members, levels = self._members[rows], self._levels[:, :, columns][:, rows]
+        n_groups, changes = members.shape[1], levels - levels[:, :1]
+        if len(members) == 1 << n_groups:
+            by_mask = changes.swapaxes(0, 1)[np.argsort(members @ (1 << np.arange(n_groups)))]
+            return shapley_values(by_mask).swapaxes(0, 1), np.zeros(len(columns))
+        spread = np.ptp(changes.mean(axis=0), axis=0)
+        unit = np.where(spread > 0, spread, 1)
+        values, half_width = np.zeros((len(levels), n_groups, len(columns))), np.zeros(len(columns))
+        if spread.any():
+            centred = changes - changes.mean(axis=1, keepdims=True)
+            values, half_width = self._from_surrogate(members, centred / unit)
+        values *= unit
+        # The endpoints are interpolated, so this only removes rounding.
+        values += (changes[:, 1:2] - values.sum(axis=1, keepdims=True)) / n_groups
+        return values, np.where(spread > 0, half_width * unit, np.nan)
+
+    def _from_surrogate(self, members: Bools, levels: Floats) -> tuple[Floats, Floats]:
+        effort = Effort.of(members, self._quick)
+        if effort.parities not in self._kernels:
+            mean = self._levels.mean(axis=0)
+            self._kernels[effort.parities] = learn_kernels(self._members, mean, effort)
+        sample = Sample.leading(members, effort.rows)
+        held = levels[:, sample.rows]
+        ensemble = Ensemble(self._kernels[effort.parities], sample, held.mean(axis=0))
+        values, variance = ensemble.values(held), ensemble.variance
+        if effort.rows < len(members):
+            values, variance = corrected(ensemble, members, levels)
+        return values, half_widths(variance, members, sample, held.mean(axis=0))
 
 
 def _is_enough(members: Bools) -> bool:
+    """Both endpoints, which lead, and more pairs or lone rows than the slopes alone would need."""
     n_rows, n_groups = members.shape
     if n_rows < 2 or members[0].any() or not members[1].all():
         return False
-    if n_rows >= min(1 << n_groups, 2 * (n_groups + SPARE_PAIRS)):
-        return True
-    return Sample.of(members, np.arange(n_rows)).spare >= SPARE_PAIRS
-
-
-def _kernels(members: Bools, levels: Floats, quick: bool) -> list[Learned]:
-    mean = np.where(np.isfinite(levels), levels, np.nan).mean(axis=0)
-    count = 2 if quick else family_count(len(members))
-    return [
-        learned
-        for column in representatives(mean, MOST_REPRESENTATIVES)
-        for learned in learn_kernels(members, mean[:, column], count)
-    ]
-
-
-def _estimate_alike(
-    members: Bools, levels: Floats, kernels: Callable[[], list[Learned]], quick: bool
-) -> tuple[Floats, Floats]:
-    """Each draw's values and the half-widths, for columns known in every row."""
-    n_rows, n_groups = members.shape
-    changes = levels - levels[:, :1]
-    if n_rows == 1 << n_groups:
-        table = changes.swapaxes(0, 1)[np.argsort(members @ (1 << np.arange(n_groups)))]
-        return shapley_values(table).swapaxes(0, 1), np.zeros((n_groups, levels.shape[2]))
-    spread = np.ptp(changes.mean(axis=0), axis=0)
-    unit = np.where(spread > 0, spread, 1)
-    values, half_width = np.zeros((len(levels), n_groups, len(unit))), np.full(len(unit), np.nan)
-    if spread.any():
-        scaled = (changes - changes.mean(axis=1, keepdims=True)) / unit
-        values, half_width = _from_surrogate(members, scaled, kernels(), quick)
-    values *= unit
-    values += (changes[:, 1:2] - values.sum(axis=1, keepdims=True)) / n_groups
-    return values, np.where(spread > 0, half_width * unit, np.nan)
-
-
-def _from_surrogate(
-    members: Bools, levels: Floats, kernels: list[Learned], quick: bool
-) -> tuple[Floats, Floats]:
-    n_rows, n_groups = members.shape
-    # Each surplus row meets each held one, so a huge table holds fewer.
-    affordable = max(2**27 // n_rows, 8 * n_groups)
-    held = min(affordable, max(1024, 4 * n_groups) if quick else MOST_ROWS)
-    sample = Sample.of(members, np.arange(min(held, n_rows)))
-    mean = levels[:, sample.rows].mean(axis=0)
-    if n_rows <= held:
-        ensemble = Ensemble(kernels, sample, mean)
-        values, variance = ensemble.values(levels[:, sample.rows]), ensemble.variance
-    else:
-        ensemble = Ensemble([one for one in kernels if not one.kernel.odd], sample, mean)
-        values, variance = corrected(ensemble, members, levels, np.arange(held, n_rows))
-    return values, half_widths(variance, members, sample, mean)
+    return n_rows >= least_budget(n_groups) or Sample.leading(members, n_rows).spare >= SPARE_PAIRS

@@ -1,9 +1,10 @@
 """Picks the pairs that most reduce the total variance of the Shapley values."""
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve_triangular
 
 from shapmill.core.arrays import Floats
+from shapmill.methods.surrogate.evidence import cholesky_factor
 from shapmill.methods.surrogate.kernel import Kernel
 from shapmill.methods.surrogate.moments import covariance_with_values
 
@@ -14,7 +15,7 @@ def most_informative(kernel: Kernel, taken: Floats, candidates: Floats, count: i
     Observing y lowers the trace of Var(phi) by |Cov(phi, y)|^2 / Var(y). Neither depends on
     any outcome, so a whole batch is chosen at once and pairs in flight count as known.
     """
-    factor = cholesky(kernel.among(taken), lower=True, check_finite=False)
+    factor = cholesky_factor(kernel.among(taken))
     explained, known = (
         solve_triangular(factor, covariance, lower=True, check_finite=False)
         for covariance in (kernel.between(taken, candidates), covariance_with_values(kernel, taken))

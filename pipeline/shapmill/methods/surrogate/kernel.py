@@ -74,7 +74,10 @@ class Kernel:
 
     def among(self, signs: Floats, pieces: list[Floats] | None = None) -> Floats:
         total = self.between(signs, signs, pieces)
-        np.fill_diagonal(total, total.diagonal() * (1 + JITTER) + self.white)
+        # An odd kernel is a difference, so rounding goes with the size of its terms.
+        sizes = sum(np.exp(term.log_variance + 2 * signs @ term.tilt) for term in self.terms)
+        own = total.diagonal()
+        np.fill_diagonal(total, own + JITTER * np.maximum(own, sizes) + self.white)
         return total
 
 

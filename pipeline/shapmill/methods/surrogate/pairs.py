@@ -33,6 +33,12 @@ def spread_order(members: Bools) -> Ints:
     return order[np.argsort(turns, kind="stable")]
 
 
+def pair_starts(members: Bools) -> Ints:
+    """The rows that are followed by their complement."""
+    keys = pair_keys(members)
+    return np.flatnonzero(keys[1:] == keys[:-1])
+
+
 @dataclass(frozen=True)
 class Sample:
     """Coalitions laid out as: one of each complete pair, their complements, then the rest."""
@@ -42,12 +48,12 @@ class Sample:
     n_pairs: int
 
     @classmethod
-    def of(cls, members: Bools, rows: Ints) -> Self:
-        """The given rows of `members`, among which complements must be neighbours."""
-        keys = pair_keys(members[rows])
-        firsts = np.flatnonzero(keys[1:] == keys[:-1])
+    def leading(cls, members: Bools, count: int) -> Self:
+        """The first `count` rows, among which complements must be neighbours."""
+        members = members[:count]
+        firsts = pair_starts(members)
         paired = np.concatenate([firsts, firsts + 1])
-        rows = np.concatenate([rows[paired], np.delete(rows, paired)])
+        rows = np.concatenate([paired, np.delete(np.arange(len(members)), paired)])
         return cls(rows, signs_of(members[rows]), len(firsts))
 
     @property

@@ -22,6 +22,10 @@ class Region:
     sizes: range
     failures: int
 
+    def holds(self, members: Bools) -> Bools:
+        fitting = members[:, self.inside].all(axis=1) & ~members[:, self.outside].any(axis=1)
+        return np.asarray(fitting & np.isin(members.sum(axis=1), self.sizes))
+
     def describe(self, groups: Sequence[str]) -> str:
         """A phrase to follow "coalitions", such as `with Trade and without Labour`."""
         least, most = self.sizes[0], self.sizes[-1]

@@ -11,46 +11,35 @@ means over the rows that were seen. The sum is exact once every coalition is.
 import numpy as np
 from scipy.special import comb
 
-from shapmill.core.arrays import Bools, Floats, Ints
+from shapmill.core.arrays import Bools, Floats
 from shapmill.methods.surrogate.ensemble import Ensemble
-from shapmill.methods.surrogate.kernel import signs_of
-
-CHUNK_ENTRIES = 2**18  # of a kernel matrix; small enough to stay in the processor's cache
+from shapmill.methods.surrogate.pairs import pair_starts
 
 
-def corrected(
-    ensemble: Ensemble, members: Bools, levels: Floats, surplus: Ints
-) -> tuple[Floats, Floats]:
-    """Each draw's values, and their variance. No kernel of the ensemble may be odd."""
-    sample = ensemble.posteriors[0].sample
-    n_groups = sample.n_groups
-    residuals = levels[:, surplus] - _predicted(ensemble, levels[:, sample.rows], members[surplus])
-    sizes = members.sum(axis=1)
-    own = sizes[surplus]
-    weights = n_groups / (own * (n_groups - own) * np.bincount(sizes)[own])
-    weighted = residuals * weights[:, None]
-    correction = np.einsum("rg,drc->dgc", members[surplus], weighted)
+def corrected(ensemble: Ensemble, members: Bools, levels: Floats) -> tuple[Floats, Floats]:
+    """Each draw's values, and their variance, when the ensemble holds only the first rows.
+
+    Its kernels must all be odd, and then only whole pairs are used, or all not.
+    """
+    held = ensemble.sample.rows
+    n_groups, odd = members.shape[1], ensemble.posteriors[0].kernel.odd
+    rows = len(held) + pair_starts(members[len(held) :]) if odd else slice(len(held), None)
+    surplus = members[rows]
+    targets = (levels[:, rows] - levels[:, 1:][:, rows]) / 2 if odd else levels[:, rows]
+    residuals = targets - ensemble.predicted(levels[:, held], surplus)
+    used = np.vstack([members[held], surplus, ~surplus] if odd else [members[held], surplus])
+
+    sizes = surplus.sum(axis=1)
+    counts = np.bincount(used.sum(axis=1))[sizes]
+    # A complement's residual is the negative, and adds as much again.
+    weights = (1 + odd) * n_groups / (sizes * (n_groups - sizes) * counts)
+    correction = np.einsum("rg,drc->dgc", surplus, residuals * weights[:, None])
     correction -= correction.mean(axis=1, keepdims=True)
 
-    # The variance falls as the sample's cover of each size improves. Twice, for pairs err alike.
-    noise = 2 * np.average(residuals.mean(axis=0) ** 2, axis=0, weights=weights)
-    implied = ensemble.variance / _exposure(members[sample.rows])
-    variance = np.minimum(ensemble.variance, _exposure(members) * np.maximum(noise, implied))
-    return ensemble.values(levels[:, sample.rows]) + correction, variance
-
-
-def _predicted(ensemble: Ensemble, levels: Floats, members: Bools) -> Floats:
-    draws, rows, columns = levels.shape
-    total = np.zeros((len(members), draws, columns))
-    side_by_side = np.hstack(list(levels))
-    for shares, posterior in zip(ensemble.shares, ensemble.posteriors, strict=True):
-        weights = posterior.weights_for(side_by_side) * np.tile(shares, draws)
-        step = CHUNK_ENTRIES // rows
-        for start in range(0, len(members), step):
-            signs = signs_of(members[start : start + step])
-            part = posterior.kernel.between(signs, posterior.sample.signs) @ weights
-            total[start : start + step] += part.reshape(-1, draws, columns)
-    return total.swapaxes(0, 1)
+    noise = 2 * weights @ residuals.mean(axis=0) ** 2 / (weights.sum() or 1)
+    implied = ensemble.variance / _exposure(members[held])
+    variance = np.minimum(ensemble.variance, _exposure(used) * np.maximum(noise, implied))
+    return ensemble.values(levels[:, held]) + correction, variance
 
 
 def _exposure(members: Bools) -> float:
