@@ -23,7 +23,9 @@ SHAPMILL = [sys.executable, "-m", "shapmill"]
 def measure(*command, watch_memory=False):
     """Wall seconds, and the most memory in MB that the process and its descendants held at once."""
     start, peak = time.perf_counter(), [0]
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    process = psutil.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
 
     def watch():
         while process.poll() is None:
@@ -53,7 +55,9 @@ def study(scratch, function, n_groups, width=None):
 
 def peers(scratch):
     for n_groups, names in ((14, ["dask_and_zarr"]), (17, ["joblib_memory", "pipefunc_files"])):
-        ours = median(measure(*SHAPMILL, "run", study(scratch, "instant", n_groups))[0] for _ in range(3))
+        ours = median(
+            measure(*SHAPMILL, "run", study(scratch, "instant", n_groups))[0] for _ in range(3)
+        )
         yield f"2^{n_groups} instant simulations: {ours:.2f} s"
         for name in names:
             theirs, _ = measure(sys.executable, HERE / "peers.py", name, n_groups, scratch / name)
@@ -63,14 +67,17 @@ def peers(scratch):
 def busy(scratch):
     seconds, _ = measure(*SHAPMILL, "run", study(scratch, "one_second", 8))
     ideal = 256 / len(os.sched_getaffinity(0))
-    yield f"256 one-second simulations: {seconds:.1f} s, {seconds / ideal - 1:.1%} over {ideal:.0f} s"
+    yield f"256 one-second simulations: {seconds:.1f} s, {seconds / ideal - 1:.1%} over the ideal"
 
 
 def large(scratch):
     file = study(scratch, "instant", 20)
-    yield "2^20 instant simulations: {:.1f} s, {:.0f} MB".format(*measure(*SHAPMILL, "run", file, watch_memory=True))
+    yield "2^20 instant simulations: {:.1f} s, {:.0f} MB".format(
+        *measure(*SHAPMILL, "run", file, watch_memory=True)
+    )
     for command in ("report", "status", "run"):
-        yield f"  then {command}: {median(measure(*SHAPMILL, command, file)[0] for _ in range(3)):.2f} s"
+        seconds = median(measure(*SHAPMILL, command, file)[0] for _ in range(3))
+        yield f"  then {command}: {seconds:.2f} s"
     python = f"import shapmill; shapmill.report({str(file.with_suffix('.zarr'))!r}).to_dict()"
     yield f"  then shapmill.report: {measure(sys.executable, '-c', python)[0]:.2f} s"
 
@@ -78,7 +85,10 @@ def large(scratch):
 def startup(scratch):
     yield f"--help: {median(measure(*SHAPMILL, '--help')[0] for _ in range(9)):.3f} s"
     for workers in (0, 2):
-        runs = (measure(*SHAPMILL, "run", study(scratch, "instant", 3), "--workers", workers) for _ in range(5))
+        runs = (
+            measure(*SHAPMILL, "run", study(scratch, "instant", 3), "--workers", workers)
+            for _ in range(5)
+        )
         yield f"8 instant simulations, --workers {workers}: {median(s for s, _ in runs):.2f} s"
 
 
@@ -94,7 +104,9 @@ def wide(scratch):
         file = study(scratch, "wide", 16, width)
         run, _ = measure(*SHAPMILL, "run", file, "--budget", 512, "--workers", 0)
         times.append((run, measure(*SHAPMILL, "report", file)[0]))
-        yield "16 groups, --budget 512, {:,} outputs: run {:.1f} s, report {:.1f} s".format(width, *times[-1])
+        yield "16 groups, --budget 512, {:,} outputs: run {:.1f} s, report {:.1f} s".format(
+            width, *times[-1]
+        )
     yield f"  ratios: run {times[1][0] / times[0][0]:.1f}x, report {times[1][1] / times[0][1]:.1f}x"
 
 

@@ -8,6 +8,8 @@ import textwrap
 
 import pytest
 from distributed import Client, LocalCluster
+
+import shapmill as sm
 from support.studies import (
     call_log,
     interacting_values,
@@ -17,8 +19,6 @@ from support.studies import (
     wait_until,
     write_study,
 )
-
-import shapmill as sm
 
 SCRIPT = """
 import json, multiprocessing, sys
@@ -56,7 +56,9 @@ def test_a_function_in_main_needs_no_guard_and_is_fingerprinted(tmp_path, as_not
     assert values(json.loads(first.stdout)) == [10, 40], first.stderr
 
     assert "nothing left" in run_script(tmp_path, as_notebook, scale=1, workers="\n1").stderr
-    assert "variable SCALE has changed" in run_script(tmp_path, as_notebook, scale=2, workers=2).stderr
+    assert (
+        "variable SCALE has changed" in run_script(tmp_path, as_notebook, scale=2, workers=2).stderr
+    )
     (tmp_path / "helpers.py").write_text("WEIGHT = 200")
     assert "helpers.py has changed" in run_script(tmp_path, as_notebook, scale=1, workers=2).stderr
 
@@ -67,7 +69,10 @@ def quadratic(params):
 
 def test_the_users_client_is_used_and_left_running(tmp_path):
     options = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
-    with LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
         result = sm.Study.from_file(write_study(tmp_path, n=6)).run(client=client)
         assert values(result) == pytest.approx(interacting_values(6))
         pids = {pid for _, pid, _ in call_log(tmp_path)}
@@ -81,7 +86,9 @@ def test_the_users_client_is_used_and_left_running(tmp_path):
 def test_the_model_is_imported_once_a_worker_and_gets_its_thread_count(tmp_path):
     preamble = 'open("imports.log", "a").write(os.environ["OMP_NUM_THREADS"])'
     study = write_study(tmp_path, n=7, preamble=preamble, body="print('noise')")
-    done = shapmill("run", study, "--workers", 1, "--format", "json", env=os.environ | {"OMP_NUM_THREADS": "9"})
+    done = shapmill(
+        "run", study, "--workers", 1, "--format", "json", env=os.environ | {"OMP_NUM_THREADS": "9"}
+    )
 
     assert values(json.loads(done.stdout)) == pytest.approx(interacting_values(7))
     assert (tmp_path / "imports.log").read_text() == "1"

@@ -4,11 +4,11 @@ import json
 import os
 
 import pytest
-from support.studies import calls, is_running, shapmill, values, wait_until, write_study
 
 import shapmill as sm
 from shapmill.core.tasks import Status
 from shapmill.store.reader import read_store
+from support.studies import calls, is_running, shapmill, values, wait_until, write_study
 
 WAYS_TO_FAIL = """
 import ctypes, signal, subprocess, warnings
@@ -23,7 +23,8 @@ if not os.path.exists("mended") and mask in (1, 2, 3, 4, 5, 6, 7, 8, 9):
     if mask == 6: os.kill(os.getpid(), signal.SIGKILL)
     if mask == 8: return "diverged"
     if mask == 9: hoard = b"x" * (600 << 20); time.sleep(60)
-    Path("grandchild").write_text(str(subprocess.Popen(["sleep", "300"], start_new_session=True).pid))
+    grandchild = subprocess.Popen(["sleep", "300"], start_new_session=True)
+    Path("grandchild").write_text(str(grandchild.pid))
     while True: pass
 """
 EXPECTED = {
@@ -57,7 +58,9 @@ def test_every_way_to_fail_is_recorded_listed_replayed_and_retried(tmp_path):
     for mask, failure in failures.items():
         assert failure.parameters == {f"x{i}": mask >> i & 1 for i in range(4)}
         assert failure.output_tail == f"solving {mask}\n"
-        assert [text.split(": ")[-1] for text in failure.warnings] == [f"slow convergence in {mask}"]
+        assert [text.split(": ")[-1] for text in failure.warnings] == [
+            f"slow convergence in {mask}"
+        ]
     for mask in (1, 2, 5, 7):
         assert "model.py" in failures[mask].traceback
     wait_until(lambda: not is_running(int((tmp_path / "grandchild").read_text())))
@@ -117,7 +120,11 @@ def test_a_simulator_that_fails_on_every_mix_stops_early(tmp_path):
 
 @pytest.mark.parametrize(
     ("preamble", "culprit"),
-    [("import no_such_module", "no_such_module"), ("def (", "SyntaxError"), ("os._exit(7)", "status 7")],
+    [
+        ("import no_such_module", "no_such_module"),
+        ("def (", "SyntaxError"),
+        ("os._exit(7)", "status 7"),
+    ],
 )
 def test_a_simulator_that_cannot_load_is_reported_once(tmp_path, preamble, culprit):
     error = shapmill("run", write_study(tmp_path, preamble=preamble), expect=2).stderr
@@ -128,7 +135,9 @@ def test_a_simulator_that_cannot_load_is_reported_once(tmp_path, preamble, culpr
 @pytest.mark.parametrize("undefined_at", [0, 5])
 def test_nan_leaves_only_its_own_output_undefined(tmp_path, undefined_at):
     returns = f'{{"a": sum(x), "b": float("nan") if mask == {undefined_at} else 1.0 * mask}}'
-    report = sm.Study.from_file(write_study(tmp_path, n=3, returns=returns)).run(workers=0).to_dict()
+    report = (
+        sm.Study.from_file(write_study(tmp_path, n=3, returns=returns)).run(workers=0).to_dict()
+    )
     assert (report["simulations"], report["failed"]) == (8, 0)
     assert report["outputs"]["a"]["status"] == "exact" and values(report, "a") == [1, 1, 1]
     assert report["outputs"]["b"]["status"] == "partial" and values(report, "b") == [None] * 3

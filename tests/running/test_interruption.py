@@ -10,6 +10,8 @@ import numpy as np
 import psutil
 import pytest
 import xarray
+
+from shapmill.store.reader import read_store
 from support.studies import (
     call_log,
     calls,
@@ -20,8 +22,6 @@ from support.studies import (
     wait_until,
     write_study,
 )
-
-from shapmill.store.reader import read_store
 
 KILLS = int(os.environ.get("SHAPMILL_KILLS", "5"))
 RETURNS = '{"a": (mask * 0.37) ** 1.5, "b": [float(mask), -1.0 / (mask + 1)]}'
@@ -48,7 +48,9 @@ def family_of(process):
         except psutil.Error:
             return False
 
-    return [other.pid for other in psutil.process_iter() if is_marked(other) and is_running(other.pid)]
+    return [
+        other.pid for other in psutil.process_iter() if is_marked(other) and is_running(other.pid)
+    ]
 
 
 @pytest.mark.timeout(120 + 20 * KILLS)

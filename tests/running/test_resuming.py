@@ -4,9 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
-from support.studies import calls, shapmill, values, write_study
 
 import shapmill as sm
+from support.studies import calls, shapmill, values, write_study
 
 GROUPS = '[groups]\nA = ["x0", "x1"]\nB = ["x2"]\nC = ["x3"]'
 BODY = """
@@ -35,7 +35,9 @@ def finished(tmp_path):
         extra=GROUPS,
     )
     for name in ("helpers", "deeper", "lazy", "dynamic", "unrelated"):
-        (study.parent / f"{name}.py").write_text("import deeper\nX = 1" if name == "helpers" else "X = 1")
+        (study.parent / f"{name}.py").write_text(
+            "import deeper\nX = 1" if name == "helpers" else "X = 1"
+        )
     (study.parent / "prices.csv").write_text("X = 1")
     run(study)
     return study
@@ -130,3 +132,9 @@ def test_a_closure_may_keep_a_cache_but_not_change_its_constants(tmp_path):
     assert len(seen) == 4
     with pytest.raises(sm.InputError, match="variable weights has changed"):
         study(np.array([1.0, 3.0])).run(tmp_path / "s.zarr", workers=0)
+
+
+def test_a_quick_edit_of_the_same_length_is_not_hidden_by_cached_bytecode(tmp_path):
+    for weight in (2, 3):
+        study = write_study(tmp_path, n=3, returns=f"{weight} * sum(x)")
+        assert values(sm.Study.from_file(study).run(workers=0)) == pytest.approx([weight] * 3)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import xarray
 import zarr
-from support.studies import calls, interacting_values, shapmill, values, write_study
 
 import shapmill as sm
 from shapmill.store.lock import WriterLock
+from support.studies import calls, interacting_values, shapmill, values, write_study
 
 
 def run(study):
@@ -120,7 +120,9 @@ def test_a_file_size_limit_gives_one_message_and_an_intact_store(tmp_path):
 
     study = write_study(tmp_path, n=5, body="time.sleep(0.1)", returns=NOISE)
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    done = shapmill("run", study, "--workers", 0, expect=1, preexec_fn=limit_file_size, env=environment)
+    done = shapmill(
+        "run", study, "--workers", 0, expect=1, preexec_fn=limit_file_size, env=environment
+    )
     assert "no space left" in done.stderr and "Traceback" not in done.stderr
     assert 0 < sm.report(tmp_path / "study.zarr").simulations < 32
     assert run(study).simulations == 32

@@ -1,7 +1,7 @@
 import pytest
-from support.studies import calls, shapmill, values, write_study
 
 import shapmill as sm
+from support.studies import calls, shapmill, values, write_study
 
 ALL = 'A = ["x0", "x1"]\nB = ["x2", "x3"]'
 
@@ -30,7 +30,7 @@ ALL = 'A = ["x0", "x1"]\nB = ["x2", "x3"]'
         ('["x2", "x3"]', '{ C = ["x2", "x3"], D = ["x3"] }', "two groups, 'C' and 'D'"),
         ('["x2", "x3"]', '{ A = ["x2"], D = ["x3"] }', "Two groups are named 'A'"),
         ("[groups]", '[assume]\nmonotone = { a1 = "increasing" }\n[groups]', "a1"),
-        ("[groups]", '[assume.outputs.outptu]\nrange = [0, 9]\n[groups]', "Did you mean 'output'"),
+        ("[groups]", "[assume.outputs.outptu]\nrange = [0, 9]\n[groups]", "Did you mean 'output'"),
         ("[groups]", '[derive]\nd = "log(outptu)"\n[groups]', "Did you mean 'output'"),
     ],
 )

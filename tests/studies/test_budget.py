@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.studies import calls, values, write_study
 
 import shapmill as sm
 from shapmill_simulators.games.product import Product
+from support.studies import calls, values, write_study
 
 GAME = Product(np.linspace(0.8, 1.4, 14))
 CURVED = "2.7 ** (sum((i - 3) * on for i, on in enumerate(x)) / 20)"
@@ -65,7 +65,9 @@ MONOTONE = '[assume]\nmonotone = "increasing"'
 
 
 def test_an_estimate_lies_inside_its_bounds(tmp_path):
-    study = write_study(tmp_path, n=8, returns="float(mask.bit_count() > 4 and x[0])", extra=MONOTONE)
+    study = write_study(
+        tmp_path, n=8, returns="float(mask.bit_count() > 4 and x[0])", extra=MONOTONE
+    )
     result = sm.Study.from_file(study).run(workers=0, budget=60)
     assert sum(values(result)) == pytest.approx(1)
     for group in groups_of(result):
@@ -81,5 +83,19 @@ def test_bounds_can_stop_a_run(tmp_path, goal):
     result = sm.Study.from_file(study).run(workers=0, **goal)
     low, high = np.transpose([group["bounds"] for group in groups_of(result)])
 
-    assert result.simulations < 256 and (low <= np.arange(1, 9)).all() and (high >= np.arange(1, 9)).all()
+    assert (
+        result.simulations < 256
+        and (low <= np.arange(1, 9)).all()
+        and (high >= np.arange(1, 9)).all()
+    )
     assert (high - low).max() <= 0.2 * 36 if "tolerance" in goal else (high[:-1] <= low[1:]).all()
+
+
+def test_retries_take_the_place_of_their_failures_in_a_spent_budget(tmp_path):
+    body = 'assert mask % 5 != 1 or os.path.exists("mended")'
+    study = sm.Study.from_file(write_study(tmp_path, n=10, body=body, returns=CURVED))
+    assert study.run(tmp_path / "s.zarr", workers=0, budget=100).failed
+    tried = set(calls(tmp_path))
+    (tmp_path / "mended").touch()
+    result = study.run(tmp_path / "s.zarr", workers=0, budget=100, retry_failed=True)
+    assert (result.simulations, result.failed, set(calls(tmp_path))) == (100, 0, tried)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.studies import values
 
 import shapmill as sm
+from support.studies import values
 
 
 def study_of(function, n, **options):
@@ -28,12 +28,19 @@ def curved(x):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"budget": 80}, {"budget": 200, "method": "kernel"}, {"budget": 200, "method": "permutation"}],
+    [
+        {},
+        {"budget": 80},
+        {"budget": 200, "method": "kernel"},
+        {"budget": 200, "method": "permutation"},
+    ],
 )
 def test_offset_and_scale_leave_the_shares_alone(options):
     plain = shares(study_of(curved, 9).run(workers=0, **options))
     for moved in (lambda x: curved(x) + 1e9, lambda x: curved(x) * 1e-4):
-        assert shares(study_of(moved, 9).run(workers=0, **options)) == pytest.approx(plain, abs=1e-4)
+        assert shares(study_of(moved, 9).run(workers=0, **options)) == pytest.approx(
+            plain, abs=1e-4
+        )
 
 
 def test_a_tiny_change_counts():
@@ -85,6 +92,8 @@ def test_four_times_the_replicates_halve_the_interval():
 
 
 def test_a_group_that_does_not_change_costs_nothing():
-    study = sm.Study(lambda p: p["a"] * p["b"] + p["c"], dict(a=1, b=2, c=0), dict(a=3, b=2, c=1))
+    study = sm.Study(
+        lambda p: p["a"] * p["b"] + p["c"], {"a": 1, "b": 2, "c": 0}, {"a": 3, "b": 2, "c": 1}
+    )
     result = study.run(workers=0)
     assert (result.simulations, values(result)) == (4, [4, 0, 1])

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.studies import calls, values, write_study
 
 import shapmill as sm
+from support.studies import calls, values, write_study
 
 
 def groups_of(result):
@@ -21,7 +21,9 @@ def test_five_replicates_cover_95_percent():
     covered = [
         group["interval"][0] <= truth <= group["interval"][1]
         for seed in range(200)
-        for group, truth in zip(groups_of(study.run(workers=0, seed=seed)).values(), (2.5, 3.5), strict=True)
+        for group, truth in zip(
+            groups_of(study.run(workers=0, seed=seed)).values(), (2.5, 3.5), strict=True
+        )
     ]
     assert 0.92 <= np.mean(covered) <= 0.98
 
@@ -59,7 +61,9 @@ def product_study(draws):
 def test_parameter_draws_give_percentiles_around_the_point_value():
     rng = np.random.default_rng(0)
     scale, a = rng.uniform(0.5, 1.5, 199), rng.normal(1, 0.1, 199)
-    result = product_study({"baseline": {"scale": scale}, "counterfactual": {"a": a}}).run(workers=0)
+    result = product_study({"baseline": {"scale": scale}, "counterfactual": {"a": a}}).run(
+        workers=0
+    )
 
     found = groups_of(result)["a"]
     assert found["value"] == 1 and result.simulations == 4 * 200

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray
-from support.studies import calls, report_json, shapmill, values, write_study
 
 import shapmill as sm
+from support.studies import calls, report_json, shapmill, values, write_study
 
 NAMES = list("abcde")
 BASELINE, REFORM = dict.fromkeys(NAMES, 1.0), dict(zip(NAMES, [2.0, 3, 0.5, 4, 1.5], strict=True))
@@ -29,7 +29,9 @@ def test_owen_values_average_the_orderings_that_keep_nests_together():
     def together(order, nest):
         return np.ptp([order.index(name) for name in nest]) == len(nest) - 1
 
-    orders = [o for o in itertools.permutations(NAMES) if all(together(o, n) for n in ("abc", "bc", "de"))]
+    orders = [
+        o for o in itertools.permutations(NAMES) if all(together(o, n) for n in ("abc", "bc", "de"))
+    ]
     needed = {frozenset(order[:k]) for order in orders for k in range(6)}
 
     def gain(order, name):
@@ -37,12 +39,18 @@ def test_owen_values_average_the_orderings_that_keep_nests_together():
         return model(BASELINE | before | {name: REFORM[name]}) - model(BASELINE | before)
 
     expected = {name: np.mean([gain(order, name) for order in orders]) for name in NAMES}
-    expected |= {k: sum(expected[n] for n in v) for k, v in {"X": "abc", "Y": "bc", "Z": "de"}.items()}
+    expected |= {
+        k: sum(expected[n] for n in v) for k, v in {"X": "abc", "Y": "bc", "Z": "de"}.items()
+    }
     assert by_name(result) == pytest.approx(expected)
     assert result.simulations == len(needed) < 32
 
 
-SCENARIOS = {"US": {}, "China": {"a": 2.0, "b": 3.0, "d": 5.0}, "Korea": {"a": 2.0, "b": 0.5, "e": 4.0}}
+SCENARIOS = {
+    "US": {},
+    "China": {"a": 2.0, "b": 3.0, "d": 5.0},
+    "Korea": {"a": 2.0, "b": 0.5, "e": 4.0},
+}
 
 
 @pytest.mark.parametrize(
@@ -63,7 +71,9 @@ def test_several_sets_under_one_budget():
     names = [f"x{i}" for i in range(10)]
     weights = dict(zip(names, range(1, 11), strict=True))
     scenarios = {"A": dict.fromkeys(names, 1), "B": dict.fromkeys(names[1:], 2)}
-    study = sm.Study(lambda p: sum(weights[k] * p[k] for k in p), dict.fromkeys(names, 0), scenarios=scenarios)
+    study = sm.Study(
+        lambda p: sum(weights[k] * p[k] for k in p), dict.fromkeys(names, 0), scenarios=scenarios
+    )
     result = study.run(workers=0, budget=120)
     assert result.simulations == 120
     expected = [[w, 2 * w * (w > 1)] for w in weights.values()]
@@ -74,7 +84,11 @@ def test_labels_survive_the_store_whatever_their_order(tmp_path):
     def simulate(p):
         regions = pd.Series({"north": p["a"], "south": p["b"]}).rename_axis("region")
         path = xarray.DataArray([p["a"], p["a"] * p["b"]], coords={"year": [2020, 2030]})
-        return {"gdp": regions[:: -1 if p["a"] > 1 else 1], "path": path, "grid": np.eye(2) * p["b"]}
+        return {
+            "gdp": regions[:: -1 if p["a"] > 1 else 1],
+            "path": path,
+            "grid": np.eye(2) * p["b"],
+        }
 
     sm.Study(simulate, BASELINE, {"a": 2, "b": 4}).run(tmp_path / "s.zarr", workers=0)
     result = sm.report(tmp_path / "s.zarr")
@@ -82,20 +96,29 @@ def test_labels_survive_the_store_whatever_their_order(tmp_path):
     assert by_name(result, "path") == {"a": [1, 2.5], "b": [0, 4.5]}
     assert by_name(result, "grid")["b"] == [[3, 0], [0, 3]]
     data = result.to_xarray()
-    assert list(data["region"].values) == ["north", "south"] and list(data["year"].values) == [2020, 2030]
+    assert list(data["region"].values) == ["north", "south"] and list(data["year"].values) == [
+        2020,
+        2030,
+    ]
 
 
 def test_a_coarser_partition_equals_the_study_run_with_it(tmp_path):
     sm.Study(model, BASELINE, REFORM).run(tmp_path / "s.zarr", workers=0)
-    for groups in ({"X": ["a", "d"], "Y": ["b", "c", "e"]}, {"X": {"P": ["a"], "Q": ["d", "e"]}, "Y": ["b", "c"]}):
+    for groups in (
+        {"X": ["a", "d"], "Y": ["b", "c", "e"]},
+        {"X": {"P": ["a"], "Q": ["d", "e"]}, "Y": ["b", "c"]},
+    ):
         direct = sm.Study(model, BASELINE, REFORM, groups).run(workers=0)
-        assert by_name(sm.report(tmp_path / "s.zarr", groups=groups)) == pytest.approx(by_name(direct))
+        assert by_name(sm.report(tmp_path / "s.zarr", groups=groups)) == pytest.approx(
+            by_name(direct)
+        )
     with pytest.raises(sm.InputError, match="'e' is in none"):
         sm.report(tmp_path / "s.zarr", groups={"X": list("abcd")})
 
 
 def test_derived_outputs_equal_simulated_ones(tmp_path):
-    returns = '{"y": 1 + mask, "real wage": 2.0 + x[0], "p": [mask, 1], "ratio": (1 + mask) / (2.0 + x[0])}'
+    returns = '{"y": 1 + mask, "real wage": 2.0 + x[0], "p": [mask, 1], '
+    returns += '"ratio": (1 + mask) / (2.0 + x[0])}'
     study = write_study(tmp_path, n=3, returns=returns, extra="[derive]\nr = \"y / 'real wage'\"")
     shapmill("run", study, "--workers", 0)
     report = report_json(study)
@@ -121,7 +144,11 @@ def test_reuse_pays_only_for_what_is_new(tmp_path):
         return values(result), sum(calls(tmp_path).values()) - before
 
     def backwards(text):
-        return text.replace("[baseline]", "[c]").replace("[counterfactual]", "[baseline]").replace("[c]", "[counterfactual]")
+        return (
+            text.replace("[baseline]", "[c]")
+            .replace("[counterfactual]", "[baseline]")
+            .replace("[c]", "[counterfactual]")
+        )
 
     assert run("coarse", lambda text: text + '[groups]\nA = ["x3", "x0"]\nB = ["x1", "x2"]')[1] == 4
     assert run("three", lambda text: text.replace("x2 = 1\n", ""))[1] == 8
@@ -129,7 +156,10 @@ def test_reuse_pays_only_for_what_is_new(tmp_path):
     assert run("refined", str, reuse=tmp_path / "coarse") == (expected, 12)
     assert run("added", str, reuse=tmp_path / "three") == (expected, 8)
     assert run("back", backwards, reuse=tmp_path / "added") == (pytest.approx([-2, -3, -3, -5]), 0)
-    assert run("moved", lambda text: text.replace("x2 = 1", "x2 = 2"), reuse=tmp_path / "added")[1] == 8
+    assert (
+        run("moved", lambda text: text.replace("x2 = 1", "x2 = 2"), reuse=tmp_path / "added")[1]
+        == 8
+    )
 
     other = write_study(tmp_path / "other", returns="mask")
     with pytest.raises(sm.InputError, match=r"model\.py has changed"):

@@ -1,8 +1,9 @@
 """Trying a study out before it is run."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from shapmill.api.running import run_plan, save_rows
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.errors import RunError, listing
 from shapmill.core.masks import ints_from_words
+from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted, format_seconds
@@ -46,15 +48,21 @@ def check_table(decomposition: Decomposition) -> Checkup:
     return Checkup((f"The study is valid. Its table has {found}; there is nothing to simulate.",))
 
 
-def check_study(
-    job: Job, manifest: Manifest, analysis: Analysis, venue: Venue, keep_in: Path | None
-) -> Checkup:
-    """All calls share one process, which shows up a generator that is seeded only on import."""
-    first = analysis.comparisons[0]
-    ends = [first.start, first.start ^ sum(first.flips), first.start]
-    plan, log = ListedPlan(Tasks.crossing(ends, [0], first.n_bits), len(ends)), MemoryLog(manifest)
+def try_out(
+    job: Job,
+    manifest: Manifest,
+    masks: tuple[int, int],
+    venue: Venue,
+    check_layout: Callable[[Layout], object] = lambda _: None,
+) -> tuple[MemoryLog, bool, float]:
+    """Run two masks and the first again: the log, whether it repeated, and a call's seconds.
+
+    All calls share one process, which shows up a generator that is seeded only on import.
+    """
+    ends, log = [*masks, masks[0]], MemoryLog(manifest)
+    plan = ListedPlan(Tasks.crossing(ends, [0], len(manifest.bits)), len(ends))
     early_stop = EarlyStop(log.table(), len(ends), needs_baseline=True)
-    run_plan(job, lambda *_: plan, log, venue, early_stop, check_layout=analysis.assumptions)
+    run_plan(job, lambda *_: plan, log, venue, early_stop, check_layout=check_layout)
     table = log.table()
     for row, failure in table.failures.items():
         name = job.mixer.name(ints_from_words(table.tasks.masks)[row], 0)
@@ -63,6 +71,16 @@ def check_study(
     before, _, again = table.rows(table.done).values
     is_repeatable = bool(np.allclose(before, again, rtol=_ROUNDING, atol=0, equal_nan=True))
     seconds = float(table.seconds[1:].mean())  # the first call may compile or fill caches
+    return log, is_repeatable, seconds
+
+
+def check_study(
+    job: Job, manifest: Manifest, analysis: Analysis, venue: Venue, keep_in: Path | None
+) -> Checkup:
+    first = analysis.comparisons[0]
+    ends = first.start, first.start ^ sum(first.flips)
+    log, is_repeatable, seconds = try_out(job, manifest, ends, venue, analysis.assumptions)
+    table = log.table()
     findings = [
         f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "
         f"{counted(len(table.layout.outputs), 'output')}.",
@@ -108,11 +126,13 @@ def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
     return "The baseline repeats exactly."
 
 
-def _cost(analysis: Analysis, seconds: float, cores: int) -> Iterator[str]:
-    def cost(count: int) -> str:
-        hours = count * seconds * cores / 3600
-        return f"about {hours:{',.0f' if 100 <= hours < 1e12 else '.2g'}} core-hours"
+def core_hours(count: int, seconds: float, cores: int) -> str:
+    hours = count * seconds * cores / 3600
+    return f"about {hours:{',.0f' if 100 <= hours < 1e12 else '.2g'}} core-hours"
 
+
+def _cost(analysis: Analysis, seconds: float, cores: int) -> Iterator[str]:
+    cost = partial(core_hours, seconds=seconds, cores=cores)
     size = exact_size(analysis)
     yield f"One simulation takes {format_seconds(seconds)}."
     if size <= MOST_EXACT_SIMULATIONS:

@@ -1,30 +1,31 @@
 """Running one coalition in the foreground, with nothing caught and nothing stored."""
 
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shapmill.api.kinds import STUDY, spec_of
+from shapmill.api.kinds import STUDY, is_replayable, mixer_of
 from shapmill.api.resuming import model_changes
 from shapmill.api.simulators import build_simulator
 from shapmill.core.coalition_text import parse_coalition
-from shapmill.core.encoding import has_opaque
 from shapmill.core.errors import InputError, listing
 from shapmill.core.tasks import Tasks
 from shapmill.execution.in_process import loaded_here
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.store.manifest import Manifest
-from shapmill.study.mixes import StudyMixer, switch_names
-from shapmill.study.spec import Spec
 
 
-def replay_coalition(job: Job, spec: Spec, coalition: str | int, draw: int) -> Any:
-    if draw not in spec.draws:
-        raise InputError(f"The study has draws {min(spec.draws)} to {max(spec.draws)}, not {draw}.")
-    tasks = Tasks.crossing([mask_of(coalition, switch_names(spec))], [draw], spec.n_bits)
+def replay_coalition(
+    job: Job, bits: list[str], draws: Sequence[int], coalition: str | int, draw: int
+) -> Any:
+    if draw not in draws:
+        raise InputError(f"The study has draws {min(draws)} to {max(draws)}, not {draw}.")
+    tasks = Tasks.crossing([mask_of(coalition, bits)], [draw], len(bits))
     with loaded_here(job) as caller:
-        return caller.call(next(job.mixer.parameters(tasks)), draw)
+        return caller.call(caller.arguments(tasks), draw)
 
 
 def mask_of(coalition: str | int, names: list[str]) -> int:
@@ -43,7 +44,7 @@ def mask_of(coalition: str | int, names: list[str]) -> int:
 def stored_job(store: Path, manifest: Manifest) -> Job:
     """The simulator that a store names. It may have moved with the store, or stayed."""
     record = manifest.simulator
-    if manifest.kind != STUDY or not record.get("keys") or has_opaque(vars(spec_of(manifest))):
+    if not record.get("keys") or not is_replayable(manifest):
         raise InputError(
             f"{store} does not say where its simulator is: it was imported, or run from a script "
             "or notebook. From there, call study.replay(COALITION)."
@@ -58,4 +59,8 @@ def stored_job(store: Path, manifest: Manifest) -> Job:
     now = Manifest(STUDY, [], {}, {"search_path": simulator.search_path}, simulator.fingerprint())
     if changes := model_changes(manifest, now):
         say(f"Note that since the run, {listing(changes)}.")
-    return Job(simulator, StudyMixer(spec_of(manifest)), manifest.seed)
+    return Job(
+        replace(simulator, vectorized=record.get("vectorized", False)),
+        mixer_of(manifest),
+        manifest.seed,
+    )

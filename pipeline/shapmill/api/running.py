@@ -12,7 +12,7 @@ from shapmill.api.runners import Venue
 from shapmill.core.errors import ShapmillError
 from shapmill.core.outputs import Layout
 from shapmill.core.plan import Plan
-from shapmill.core.tasks import Rows, Status
+from shapmill.core.tasks import Rows
 from shapmill.core.units import counted
 from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.interrupts import interruptible
@@ -38,8 +38,9 @@ def run_plan(
     check_layout: Callable[[Layout], object] = lambda _: None,
 ) -> None:
     stored, recorder = log.table(), Recorder(log, job.mixer)
-    plan = make_plan(int((stored.status != Status.LOST).sum()), lambda: recorder.manifest.layout)
     given_up = stored.failed & ~(retry_failed | early_stop.essential(stored.tasks))
+    # A retry takes the place of its failure, in the budget as in the table.
+    plan = make_plan(int((stored.done | given_up).sum()), lambda: recorder.manifest.layout)
     plan.tell(stored.rows(stored.done | given_up, with_values=plan.learns_from_values))
     _announce(int(stored.done.sum()), plan, log)
 
@@ -73,9 +74,13 @@ def run_plan(
 
 
 def _announce(stored: int, plan: Plan, log: Log) -> None:
-    if stored and not isinstance(log, MemoryLog):
-        rest = "resuming" if plan.remaining else "there is nothing left to run"
-        say(f"{counted(stored, 'simulation')} already stored; {rest}.")
+    if isinstance(log, MemoryLog):
+        return
+    already = f"{counted(stored, 'simulation')} already stored. " if stored else ""
+    to_run = (
+        f"{'Resuming, with' if stored else 'Starting, with'} at most {plan.remaining:,} to run."
+    )
+    say(already + (to_run if plan.remaining else "There is nothing left to run."))
 
 
 def _how_to_resume(log: Log) -> str:

@@ -17,13 +17,15 @@ from shapmill.api.resuming import StorePath, open_log
 from shapmill.api.reuse import reuse_results
 from shapmill.api.runners import Venue
 from shapmill.api.running import run_plan
-from shapmill.api.simulators import build_simulator, simulator_record
+from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.specs import spec_from_arguments
 from shapmill.api.study_file import study_arguments
 from shapmill.api.toml_files import read_toml
 from shapmill.core import checks
 from shapmill.core.errors import InputError
+from shapmill.core.masks import ints_from_words
 from shapmill.core.units import counted
+from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
@@ -52,7 +54,7 @@ class Study:
 
     def __init__(
         self,
-        simulate: Callable[..., Any] | str | Simulator | None,
+        simulate: Callable[..., Any] | str | Sequence[str] | Command | Simulator | None,
         baseline: Mapping[str, Any] | None,
         counterfactual: Mapping[str, Any] | None = None,
         groups: Mapping[str, Any] | Sequence[Any] | None = None,
@@ -67,6 +69,7 @@ class Study:
         data: Sequence[StorePath] = (),
         cores: int = 1,
         memory: float | str | None = None,
+        concurrency: int | None = None,
         cluster: Mapping[str, Any] | None = None,
         table: StorePath | None = None,
     ) -> None:
@@ -75,14 +78,22 @@ class Study:
         self._checked_store: Path | None = None
         self._simulator = simulate if isinstance(simulate, Simulator) else None
         if self._simulator is None and table is None:
-            settings = {"timeout": timeout, "data": data, "cores": cores, "memory": memory}
-            self._simulator = build_simulator(settings | {"function": simulate}, Path.cwd())
+            settings: dict[str, Any] = {
+                "timeout": timeout,
+                "data": data,
+                "cores": cores,
+                "memory": memory,
+            }
+            settings |= {"function": simulate, "concurrency": concurrency}
+            self._simulator = build_simulator(settings, Path.cwd())
         if self._table and baseline is None:
             spec = tables.spec_of_table(self._table, groups)
         else:
             spec = spec_from_arguments(
                 baseline, counterfactual, scenarios, groups, compare, replicates, draws
             )
+        if self._simulator:
+            check_parameters(self._simulator, spec)
         self.analysis = Analysis(spec, assume, checks.table(derive or {}, "derive"))
 
     @classmethod
@@ -121,12 +132,13 @@ class Study:
             until_ranked=until_ranked,
         )
         check_effort(analysis, effort)
-        job, venue = self._job(analysis.seed), self._venue(workers, client, cluster)
+        job, venue = self._job(analysis.seed), Venue.chosen(workers, client, cluster, self._cluster)
         with self._open(store, analysis, effort, accept_changes) as log:
             self._take_known_results(log, reuse)
             endpoint_runs = 2 * len(analysis.comparisons) * len(analysis.spec.draws)
             early_stop = EarlyStop(log.table(), endpoint_runs, needs_baseline=True)
-            make_plan = partial(choose_plan, analysis, effort)
+            failed = ints_from_words(log.table().tasks.masks[log.table().failed])
+            make_plan = partial(choose_plan, analysis, effort, failed if retry_failed else [])
             run_plan(job, make_plan, log, venue, early_stop, retry_failed, analysis.assumptions)
             return result_of(log.manifest, log.table())
 
@@ -138,20 +150,14 @@ class Study:
         if self._table:
             return check_table(tables.run_table(self._table, None, analysis).decomposition)
         job, here = self._job(seed), Venue(0 if workers == 0 else 1)
-        preview = self._venue(None, None, cluster).preview(job)
+        preview = Venue.chosen(None, None, cluster, self._cluster).preview(job)
         found = check_study(job, self._manifest(analysis), analysis, here, self._checked_store)
         return replace(found, findings=(*found.findings, *preview))
 
     def replay(self, coalition: str | int, draw: int = 0, seed: int = 0) -> Any:
         """Call the simulator here and now for one coalition, such as "Labour+Trade"."""
-        return replay_coalition(self._job(seed), self.analysis.spec, coalition, draw)
-
-    def _venue(
-        self, workers: int | None, client: "Client | None", cluster: Mapping[str, Any] | None
-    ) -> Venue:
-        """Asking for workers here, or giving a client, sets the study's own cluster aside."""
-        own = self._cluster if workers is None and client is None else None
-        return Venue(workers, client, own if cluster is None else cluster)
+        spec = self.analysis.spec
+        return replay_coalition(self._job(seed), switch_names(spec), spec.draws, coalition, draw)
 
     def _job(self, seed: int) -> Job:
         if self._simulator is None:

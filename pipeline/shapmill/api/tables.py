@@ -31,7 +31,10 @@ def spec_of_table(path: Path, groups: Any) -> Spec:
     """For a table that comes without parameters, and perhaps without its groups' names."""
     from shapmill.tablefiles.reading import read_table
 
-    return Spec.of_names(read_table(path).groups if groups is None else groups)
+    if groups is None:
+        groups = read_table(path).groups
+        say(f"Taking the groups to be {listing(groups)}.")
+    return Spec.of_names(groups)
 
 
 def run_table(path: Path, store: StorePath | None, analysis: Analysis) -> Result:

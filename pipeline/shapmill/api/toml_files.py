@@ -22,6 +22,6 @@ def read_toml(path: Path) -> dict[str, Any]:
 def read_section(path: Path, name: str) -> dict[str, Any]:
     """One table of a file, such as [assume]. A file that holds nothing else may omit its header."""
     document = read_toml(path)
-    if name not in document and "baseline" in document:
+    if name not in document and ("baseline" in document or "inputs" in document):
         raise InputError(f"{path} has no [{name}] table.")
     return checks.table(document.get(name, document), f"[{name}] in {path}")

@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from shapmill.api.kinds import spec_of
+from shapmill.api.kinds import draws_of
 from shapmill.api.loading import load_study
 from shapmill.api.replaying import mask_of, replay_coalition, stored_job
 from shapmill.api.reporting import read
@@ -62,7 +62,8 @@ def replay(options: Namespace) -> int:
     say(f"Replaying {job.mixer.name(mask, draw)}.")
     faulthandler.enable(sys.__stderr__ or 2)
     try:
-        pprint.pp(replay_coalition(job, spec_of(snapshot.manifest), bin(mask), draw))
+        bits, draws = snapshot.manifest.bits, draws_of(snapshot.manifest)
+        pprint.pp(replay_coalition(job, bits, draws, bin(mask), draw))
     except ShapmillError:
         raise
     except SimulationFailedError as error:

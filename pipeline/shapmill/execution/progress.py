@@ -10,7 +10,7 @@ import numpy as np
 from shapmill.core.tasks import Rows
 from shapmill.core.units import counted, format_seconds
 
-_FIRST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 5.0, 300.0
+_FIRST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 2.0, 300.0
 _LONGEST_NOTE_GAP_SECONDS = 60.0
 
 
@@ -38,7 +38,7 @@ class Progress:
     def show(self, left: int, slots: int, note: str) -> None:
         now = time.monotonic()
         longest = _LONGEST_GAP_SECONDS if slots else _LONGEST_NOTE_GAP_SECONDS
-        gap = min(max((now - self._started) / 4, _FIRST_GAP_SECONDS), longest)
+        gap = min(max((now - self._started) / 2, _FIRST_GAP_SECONDS), longest)
         if now - self._last_line >= gap:
             self._last_line = now
             say(f"[{time.strftime('%H:%M:%S')}] {self._summary(left, slots, note)}")

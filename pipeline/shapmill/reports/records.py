@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
+import orjson
 
 from shapmill.core.arrays import Floats
 from shapmill.core.decomposition import Attribution, Decomposition, FailedSimulation, Group
@@ -15,8 +15,8 @@ MOST_INDENTED_CELLS = 100  # beyond this, a line for each number would only swel
 
 def as_json(decomposition: Decomposition) -> str:
     cells = max((each.output.size for each in decomposition.attributions), default=0)
-    indent = 2 if cells <= MOST_INDENTED_CELLS else None
-    return to_json(as_dict(decomposition), indent=indent).decode() + "\n"
+    layout = orjson.OPT_INDENT_2 if cells <= MOST_INDENTED_CELLS else None
+    return orjson.dumps(as_dict(decomposition), option=layout).decode() + "\n"
 
 
 def as_dict(decomposition: Decomposition) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
-from pydantic_core import to_json
 
 from shapmill.core.arrays import Floats
 from shapmill.core.decomposition import Attribution, Decomposition
@@ -137,6 +137,7 @@ def _field(entry: object) -> str:
 
 def _number_fields(numbers: Floats) -> NDArray[np.object_]:
     """The shortest digits that read back exactly, several times faster than by `repr`."""
-    listed = to_json(numbers.ravel().tolist(), inf_nan_mode="constants").decode()[1:-1]
-    fields = listed.replace("NaN", "").replace("Infinity", "inf").split(",")
-    return np.array(fields[: numbers.size], dtype=object).reshape(numbers.shape)
+    listed = orjson.dumps(numbers.ravel().tolist()).decode()[1:-1].replace("null", "")
+    fields = np.array(listed.split(",")[: numbers.size], dtype=object).reshape(numbers.shape)
+    fields[numbers == np.inf], fields[numbers == -np.inf] = "inf", "-inf"
+    return fields

@@ -84,7 +84,9 @@ def _checksum(attributes: dict[str, Any], arrays: dict[str, Any] | None) -> int:
 
 def require_store(path: Path) -> None:
     root = path / METADATA
-    if (path / STUDY / "lock").is_file() or (root.is_file() and b"shapmill_format" in root.read_bytes()):
+    if (path / STUDY / "lock").is_file() or (
+        root.is_file() and b"shapmill_format" in root.read_bytes()
+    ):
         return
     if not path.exists():
         raise InputError(f"There is no store at {path}. `shapmill run STUDY` makes one.")

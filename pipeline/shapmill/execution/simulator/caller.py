@@ -7,8 +7,11 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
+
+import numpy as np
 
 from shapmill.core.arrays import Floats
 from shapmill.core.errors import ShapmillError
@@ -69,11 +72,20 @@ class Caller:
     def outcomes(self, tasks: Tasks) -> Iterator[Outcome]:
         """Each call is made only when its outcome is asked for."""
         if self._job.simulator.vectorized:
-            yield from self._block_outcomes(tasks)
+            # A block has one seed, and so must hold one draw.
+            cuts = np.flatnonzero(np.diff(tasks.draws)) + 1 if self.takes_seed else ()
+            for start, stop in pairwise([0, *cuts, len(tasks)]):
+                yield from self._block_outcomes(tasks[start:stop])
             return
         mixes = self._job.mixer.parameters(tasks)
         for parameters, draw in zip(mixes, tasks.draws.tolist(), strict=True):
             yield self._attempt(parameters, draw, flatten)
+
+    def arguments(self, tasks: Tasks) -> Parameters:
+        """Those of one call: for one task, or for a vectorized simulator's block."""
+        if self._job.simulator.vectorized:
+            return cast(BlockMixer, self._job.mixer).block(tasks)
+        return next(self._job.mixer.parameters(tasks))
 
     def call(self, parameters: Parameters, draw: int) -> Any:
         if self.takes_seed:
@@ -81,7 +93,7 @@ class Caller:
         return self.function(parameters)
 
     def _block_outcomes(self, tasks: Tasks) -> Iterator[Outcome]:
-        block = cast(BlockMixer, self._job.mixer).block(tasks)
+        block = self.arguments(tasks)
         outcome = self._attempt(block, int(tasks.draws[0]), lambda r: flatten_block(r, len(tasks)))
         raised = isinstance(outcome.ending, Failure) and outcome.ending.status == Status.EXCEPTION
         if raised and len(tasks) > 1:  # halve it, so that one bad input harms no other

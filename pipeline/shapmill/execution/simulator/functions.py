@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -11,7 +12,7 @@ from typing import Any
 
 from shapmill.core.digest import Digester, digest, is_importable
 from shapmill.core.errors import InputError, suggest
-from shapmill.core.modules import locate
+from shapmill.core.modules import is_local, locate
 from shapmill.execution.simulator.fingerprint import (
     VARIABLE,
     Fingerprint,
@@ -77,6 +78,8 @@ class NamedFunction:
                 f"There is no module {module!r}, in the study's folder or installed. "
                 f'For a file, write "{module}.py:{self.reference.rpartition(":")[2]}".'
             )
+        for file in files:
+            _drop_doubtful_bytecode(file)
         name = f"{module}:{self.reference.rpartition(':')[2]}"
         return {"function": name} | files_fingerprint(sorted(files), search_path)
 
@@ -105,6 +108,14 @@ class NamedFunction:
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
+
+
+def _drop_doubtful_bytecode(source: Path) -> None:
+    """Python's cache misses an edit that keeps a file's size and falls in the same second."""
+    with suppress(OSError):
+        cached = Path(importlib.util.cache_from_source(str(source)))
+        if is_local(str(source)) and cached.stat().st_mtime < source.stat().st_mtime + 1:
+            cached.unlink()
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def flatten(returned: Any) -> tuple[Layout, list[float] | Floats]:
         return _scalars(tuple(returned)), list(map(float, returned.values()))
     arrays = {name: (_numbers(name, value), value) for name, value in _named(returned)}
     outputs = (Output(name, _axes(name, value, a.shape)) for name, (a, value) in arrays.items())
-    return Layout(tuple(outputs)), np.concatenate([a.ravel() for a, _ in arrays.values()])
+    return _layout(tuple(outputs)), np.concatenate([a.ravel() for a, _ in arrays.values()])
 
 
 def flatten_block(returned: Any, count: int) -> tuple[Layout, Floats]:
@@ -42,6 +42,10 @@ def flatten_block(returned: Any, count: int) -> tuple[Layout, Floats]:
         outputs.append(Output(name, _axes(name, value, array.shape, skip=1)))
         columns.append(array.reshape(count, -1))
     return Layout(tuple(outputs)), np.hstack(columns)
+
+
+# Equal layouts are one object, which is then sent once rather than with every result.
+_layout = lru_cache(maxsize=4)(Layout)
 
 
 @lru_cache(maxsize=16)

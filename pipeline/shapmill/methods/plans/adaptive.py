@@ -1,7 +1,7 @@
 """A plan in which designs choose coalitions from the results so far."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -64,6 +64,11 @@ class AdaptivePlan:
         untried = self._exact_size - (len(self._finished) + len(self._started)) * len(self._draws)
         unplanned = 0 if self._is_met else min(self._unspent, max(untried, 0), 2**62)
         return len(self._queue) + max(unplanned, 0)
+
+    def require(self, masks: Sequence[int]) -> None:
+        """Before the first ask: run whatever these coalitions lack ahead of anything else."""
+        for mask in masks:
+            self._started.setdefault(mask, {})
 
     def tell(self, rows: Rows) -> None:
         if self._goal:

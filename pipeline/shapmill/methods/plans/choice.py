@@ -1,6 +1,6 @@
 """Choosing a study's plan from what the user asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shapmill.core.errors import InputError
@@ -70,9 +70,16 @@ def check_effort(analysis: Analysis, effort: Effort) -> None:
 
 
 def choose_plan(
-    analysis: Analysis, effort: Effort, spent: int, layout: Callable[[], Layout]
+    analysis: Analysis,
+    effort: Effort,
+    retried: Sequence[int],
+    spent: int,
+    layout: Callable[[], Layout],
 ) -> Plan:
-    """`spent` simulator calls are already stored. The layout is known once one has returned."""
+    """`spent` calls are stored, and the layout is known once one has returned.
+
+    `retried` are masks that failed, which must run again whether or not a design would pick them.
+    """
     size, draws = exact_size(analysis), analysis.spec.draws
     most = size if effort.budget is None else effort.budget - spent
     narrows = bool(analysis.assumed) and effort.budget is None and size <= MOST_EXACT_SIMULATIONS
@@ -91,6 +98,8 @@ def choose_plan(
         return SurrogateDesign(comparison.n_groups, analysis.seed)
 
     goal = Precision(analysis, layout, effort.tolerance, effort.until_ranked, by_bounds=narrows)
-    return AdaptivePlan(
+    plan = AdaptivePlan(
         analysis.comparisons, make_design, draws, most, size, goal if effort.has_goal else None
     )
+    plan.require(retried)
+    return plan

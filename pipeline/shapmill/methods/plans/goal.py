@@ -43,11 +43,18 @@ class Precision:
         return all(self._by_bounds(game) or self._by_intervals(game) for game in games)
 
     def _by_bounds(self, game: Game) -> bool:
-        return bool(self.analysis.assumed) and all(
-            (self.until_ranked and bounds.ranking_settled)
-            or (self.tolerance is not None and bounds.narrower_than(self.tolerance))
-            for bounds in bounds_of(game, self.analysis, min_norm=False).values()
-        )
+        if not self.analysis.assumed:
+            return False
+        every = bounds_of(game, self.analysis, is_brief=True)
+        if self.tolerance and all(
+            bounds.narrower_than(self.tolerance) for bounds in every.values()
+        ):
+            return True
+        # An output of which nothing is assumed could only be ranked from the full table.
+        layout = game.table.layout
+        assumptions = self.analysis.assumed.for_columns(layout)
+        ranked = (every[name] for name, where in layout.columns.items() if any(assumptions[where]))
+        return self.until_ranked and all(bounds.ranking_settled for bounds in ranked)
 
     def _by_intervals(self, game: Game) -> bool:
         if self.by_bounds or self.tolerance is None:

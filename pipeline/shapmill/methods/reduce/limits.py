@@ -4,16 +4,24 @@ import numpy as np
 
 from shapmill.core.arrays import Floats
 from shapmill.methods.bounds.result import Bounds
-from shapmill.methods.bounds.table import bound_table
+from shapmill.methods.bounds.table import SOLVER_SECONDS, bound_table
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.game import Game
 
+_BRIEF_SECONDS = 3.0
 
-def bounds_of(game: Game, analysis: Analysis, min_norm: bool = True) -> dict[str, Bounds]:
+
+def bounds_of(game: Game, analysis: Analysis, is_brief: bool = False) -> dict[str, Bounds]:
+    """`is_brief` skips minimum norm solutions, and soon settles for outer bounds."""
     table = game.table
     levels = [game.levels(block)[: game.replicates].mean(axis=0) for block in table.column_blocks()]
     return bound_table(
-        game.coalitions, np.hstack(levels), table.layout, analysis.assumed, min_norm=min_norm
+        game.coalitions,
+        np.hstack(levels),
+        table.layout,
+        analysis.assumed,
+        min_norm=not is_brief,
+        seconds=_BRIEF_SECONDS if is_brief else SOLVER_SECONDS,
     )
 
 

@@ -19,7 +19,7 @@ from shapmill.methods.reduce.limits import bounds_of, held_inside, interval_insi
 
 _MEASURES = ("standard_error", "ceteris_paribus", "leave_one_out", "ordering_min", "ordering_max")
 _LEVELS = ("baseline", "counterfactual", "total")
-_MOST_COLUMNS_HINTED = 64  # with nothing assumed, bounds only yield hints on what might be
+_MOST_VALUES_HINTED = 2**22  # with nothing assumed, bounds only yield hints on what might be
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,11 @@ def _solve(table: Table, analysis: Analysis, index: int, is_brief: bool) -> _Sol
     game = Game.of(table, analysis.comparisons[index], analysis.spec)
     solution = solve(game, analysis, is_brief)
     can_assume = len(analysis.comparisons) == 1 and not analysis.grouping.is_nested
-    is_hinted = not solution.is_exact.all() and table.layout.width <= _MOST_COLUMNS_HINTED
+    is_small = table.layout.width * max(len(game.coalitions), 4096) <= _MOST_VALUES_HINTED
+    is_hinted = is_small and not solution.is_exact.all()
     if not (table.layout.outputs and can_assume and (analysis.assumed or is_hinted)):
         return _Solved(game, solution, {})
-    bounds = bounds_of(game, analysis, min_norm=not is_brief)
+    bounds = bounds_of(game, analysis, is_brief)
     for name, found in bounds.items():
         columns = np.arange(table.layout.width)[table.layout.columns[name]]
         if analysis.assumed or not solution.is_exact[columns].all():

@@ -45,14 +45,15 @@ def on_output(game: Game, solution: Solution, analysis: Analysis, columns: slice
         yield "There are no values until both the baseline and the counterfactual are known."
         return
     if np.isnan(value).all():
-        yield "Too few coalitions are known to estimate the values."
+        if not analysis.assumed:  # else the bounds are the answer
+            yield "Too few coalitions are known to estimate the values."
         return
     if planned := analysis.spec.n_parameter_draws:
         yield from _on_draws(int(solution.draws_used[columns].min()), planned)
     is_estimate = not (solution.is_exact[columns].all() or game.comparison.grouping.is_nested)
     if is_estimate and "interval" in solution.arrays:
         if np.isnan(solution.arrays["interval"][..., columns]).all() and not value.any():
-            yield "It has not changed in any simulation so far, so there is no scale for an interval."
+            yield "It has not changed in any simulation, so there is no scale for an interval."
             return
         yield from _on_unseen_regions(game, solution, columns)
         if is_diagnosed:
