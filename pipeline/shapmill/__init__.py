@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from shapmill.api.prediction import Prediction
     from shapmill.api.reporting import decompose, report
     from shapmill.api.study import Study
+    from shapmill.execution.command.command import Command
     from shapmill.reports.result import Result
 
 __all__ = [
+    "Command",
     "Effects",
     "InputError",
     "Prediction",
@@ -28,6 +30,7 @@ __all__ = [
 
 # Loaded on first use, so that `shapmill --help` and each worker's child start at once.
 _HOMES = {
+    "Command": "execution.command.command",
     "Effects": "api.effects",
     "Prediction": "api.prediction",
     "Result": "reports.result",

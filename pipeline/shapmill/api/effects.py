@@ -17,7 +17,7 @@ from shapmill.api.resuming import StorePath, bulleted, open_log
 from shapmill.api.reuse import reuse_results
 from shapmill.api.runners import Venue
 from shapmill.api.running import run_plan
-from shapmill.api.simulators import build_simulator, simulator_record
+from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.toml_files import read_toml
 from shapmill.core import checks
 from shapmill.core.arrays import Ints
@@ -66,6 +66,7 @@ class Effects:
         data: Sequence[StorePath] = (),
         cores: int = 1,
         memory: float | str | None = None,
+        concurrency: int | None = None,
         cluster: Mapping[str, Any] | None = None,
     ) -> None:
         for name, flag in {"vectorized": vectorized, "owen": owen}.items():
@@ -73,10 +74,11 @@ class Effects:
                 raise InputError(f"{name} must be true or false, not {flag!r}.")
         if not isinstance(f, Simulator):
             settings = {"timeout": timeout, "data": data, "cores": cores, "memory": memory}
-            f = build_simulator(settings | {"function": f}, Path.cwd())
+            f = build_simulator(settings | {"function": f, "concurrency": concurrency}, Path.cwd())
         self._simulator, self._cluster = replace(f, vectorized=bool(vectorized)), cluster
         given = with_samples_read(inputs, self._simulator.folder)
         self.inputs = build_inputs(given, correlation, groups, owen, fixed)
+        check_parameters(self._simulator, self.inputs.extremes())
 
     @classmethod
     def from_file(cls, path: StorePath) -> Self:

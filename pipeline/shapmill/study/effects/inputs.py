@@ -17,6 +17,7 @@ from shapmill.study.effects.marginals import Marginal, sample_of
 from shapmill.study.effects.points import uniforms
 from shapmill.study.grouping import Grouping, Tree
 from shapmill.study.parameters import describe_changes
+from shapmill.study.spec import COUNTERFACTUAL, Spec
 
 MOST_INPUTS = 2000
 _PROBED_DRAWS = np.array([0, 1, 4095])
@@ -51,6 +52,13 @@ class Inputs:
         """A uniform number for each draw and group, from which its order of groups follows."""
         start = 2 * len(self.marginals)
         return uniforms(seed, draws, range(start, start + len(self.grouping.groups)))
+
+    def extremes(self) -> Spec:
+        """The study that moves every input from its least to its greatest value."""
+        low, high = (
+            {k: float(m.quantiles[at]) for k, m in self.marginals.items()} for at in (0, -1)
+        )
+        return Spec(low | self.fixed, {COUNTERFACTUAL: high}, self.grouping)
 
     def to_record(self) -> dict[str, Any]:
         correlation = self.copula.correlation
