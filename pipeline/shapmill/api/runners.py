@@ -1,12 +1,13 @@
 """Where simulations run: in this process, on this machine's cores, or on a cluster."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from shapmill.core import checks
-from shapmill.core.errors import InputError
+from shapmill.core.errors import InputError, suggest
+from shapmill.execution.dask.fleet import Fleet
 from shapmill.execution.in_process import in_process_runner
 from shapmill.execution.runner import Deliver, Runner
 from shapmill.execution.simulator.caller import Job
@@ -14,7 +15,9 @@ from shapmill.execution.simulator.caller import Job
 if TYPE_CHECKING:
     from distributed import Client
 
-    from shapmill.execution.dask.fleet import Fleet
+    from shapmill.execution.dask.jobs.settings import JobSettings
+
+_CHOOSING_KEYS = ("kind", "address", "scheduler_file")
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,41 @@ class Venue:
             raise InputError(f"client must be a distributed.Client, not {self.client!r:.80}.")
         if self.client is not None and self.workers is not None:
             raise InputError("Give workers or client, not both: a client's cluster has its own.")
+        if not self._table.keys().isdisjoint(_CHOOSING_KEYS):
+            if self.client is not None or self.is_in_process:
+                raise InputError("A cluster goes with neither a client nor workers=0. Give one.")
+        elif others := sorted(self._table.keys() - {"dashboard"}):
+            hints = [h for key in others if "Did" in (h := suggest(key, _CHOOSING_KEYS))]
+            raise InputError(
+                f'[cluster] has {others[0]!r} but no kind, such as kind = "slurm", and no address '
+                f"of a running scheduler. {''.join(hints[:1])}".strip()
+            )
+
+    @classmethod
+    def chosen(
+        cls,
+        workers: int | None,
+        client: "Client | None",
+        cluster: Mapping[str, Any] | None,
+        own_cluster: Mapping[str, Any] | None,
+    ) -> Self:
+        """Asking for workers here, or giving a client, sets the study's own cluster aside."""
+        own = own_cluster if workers is None and client is None else None
+        return cls(workers, client, own if cluster is None else cluster)
 
     @property
     def is_in_process(self) -> bool:
         return self.workers == 0
 
-    def preview(self, job: Job) -> list[str]:
-        """What `check` shows of it."""
+    def preview(self, job: Job, seconds: float = 0) -> list[str]:
+        """What `check` shows of it, given the time that a simulation takes."""
+        if settings := self._job_settings(job):
+            from shapmill.execution.dask.jobs.fleet import describe_jobs
+
+            return describe_jobs(settings, seconds)
+        if options := self._client_options(job):
+            place = options["address"] or options["scheduler_file"]
+            return [f"Simulations will run on the workers of the scheduler at {place}."]
         return []
 
     @contextmanager
@@ -45,17 +76,56 @@ class Venue:
             if self.is_in_process:
                 yield stack.enter_context(in_process_runner(job, deliver))
                 return
-            fleet = self._fleet(stack, job, most_tasks)
+            if self.workers:  # on a cluster too, this is the most simulations at once
+                most = job.simulator.limits.concurrency or self.workers
+                job = _with_limits(job, concurrency=int(min(most, self.workers)))
+            if settings := self._job_settings(job):
+                from shapmill.execution.dask.jobs.fleet import job_fleet
+
+                fleet: Fleet = stack.enter_context(job_fleet(settings, job.known_seconds))
+                job = _with_limits(job, cores=settings.simulation_cores)
+            else:
+                fleet = stack.enter_context(self._standing_fleet(job, most_tasks))
             from shapmill.execution.dask.runner import dask_runner
 
             yield stack.enter_context(dask_runner(fleet, job, deliver))
 
-    def _fleet(self, stack: ExitStack, job: Job, most_tasks: int) -> "Fleet":
+    @property
+    def _table(self) -> dict[str, Any]:
+        return {} if self.cluster is None else checks.table(self.cluster, "[cluster]")
+
+    def _job_settings(self, job: Job) -> "JobSettings | None":
+        if "kind" not in self._table:
+            return None
+        from shapmill.execution.dask.jobs.settings import job_settings
+
+        return job_settings(self._table, job.simulator.limits, job.simulator.folder)
+
+    def _client_options(self, job: Job) -> dict[str, Any] | None:
+        if self._table.keys().isdisjoint(_CHOOSING_KEYS):
+            return None
+        from shapmill.execution.dask.borrowed import client_options
+
+        return client_options(self._table, job.simulator.folder)
+
+    def _standing_fleet(self, job: Job, most_tasks: int) -> AbstractContextManager[Fleet]:
         if self.client is not None:
-            from shapmill.execution.dask.fleet import BorrowedFleet
+            from shapmill.execution.dask.borrowed import BorrowedFleet
 
-            return BorrowedFleet(self.client)
-        from shapmill.execution.dask.local import local_fleet, usable_cores
+            return nullcontext(BorrowedFleet(self.client))
+        if options := self._client_options(job):
+            from shapmill.execution.dask.borrowed import addressed_fleet
 
-        workers = self.workers or max(1, usable_cores() // job.simulator.limits.cores)
-        return stack.enter_context(local_fleet(min(int(workers), most_tasks)))
+            return addressed_fleet(options)
+        from shapmill.execution.dask.local import local_fleet
+        from shapmill.execution.dask.scheduler import usable_cores
+
+        limits = job.simulator.limits
+        workers = self.workers or max(1, usable_cores() // limits.cores)
+        count = min(int(workers), most_tasks, limits.concurrency or most_tasks)
+        return local_fleet(count, bool(self._table.get("dashboard")))
+
+
+def _with_limits(job: Job, **changes: Any) -> Job:
+    limits = replace(job.simulator.limits, **changes)
+    return replace(job, simulator=replace(job.simulator, limits=limits))

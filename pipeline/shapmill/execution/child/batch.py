@@ -4,7 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from shapmill.core.outputs import Layout
@@ -18,6 +18,8 @@ from shapmill.execution.simulator.fingerprint import Fingerprint
 # A batch system ends a job by signalling all its processes. If the worker is gone within this
 # time, the child's death is never reported, and so never counts as the simulation's failure.
 GRACE_SECONDS = 1.5
+# A simulator may also catch that signal and fail in its own way, just before the worker hears.
+_FAILURE_HOLD_SECONDS = 0.5
 _SENT_FROM_OUTSIDE = {-signal.SIGTERM, -signal.SIGKILL, -signal.SIGINT, -signal.SIGHUP}
 
 
@@ -29,6 +31,7 @@ class Update:
     kept: int
     is_last: bool = False
     load_error: str | None = None
+    was_evicted: bool = False
 
 
 class Batch:
@@ -37,6 +40,7 @@ class Batch:
         self._child, self._shipment = child, shipment
         self._tasks, self._seconds = tasks, seconds
         self._outcomes: list[Outcome] = []
+        self._arrivals: list[float] = []  # of the outcomes
         self._files: Fingerprint = {}
         self._warnings: list[str] = []
         self._ending: Layout | Failure = Layout(())
@@ -45,7 +49,10 @@ class Batch:
         self._deadline = self._call_started = self._died_at = math.inf
         self._is_over = False
 
-    def updates(self, should_stop: Callable[[], bool]) -> Iterator[Update]:
+    def updates(
+        self, should_stop: Callable[[], bool], evicted_at: Callable[[], float]
+    ) -> Iterator[Update]:
+        """`evicted_at` gives the time at which the worker was told to end, or infinity."""
         if self._child.is_ready:
             self._start()
         while True:
@@ -53,6 +60,11 @@ class Batch:
             self._follow(until=time.monotonic() + DELIVERY_SECONDS)
             if not self._is_over:
                 self._enforce_limits()
+            if self._shipment.may_be_evicted and self._has_failure():
+                time.sleep(_FAILURE_HOLD_SECONDS)
+            if (eviction := evicted_at()) < math.inf:
+                yield self._last_update_before(eviction)
+                return
             if self._is_over or should_stop():
                 break
             if self._outcomes or self._kept < kept_before:
@@ -89,8 +101,7 @@ class Batch:
             case "outcome":
                 ending, values, seconds, count = content
                 self._ending = ending or self._ending
-                self._outcomes.append(Outcome(self._ending, values, seconds, count))
-                self._finished += count
+                self._add(Outcome(self._ending, values, seconds, count))
                 self._call_started, self._warnings = time.monotonic(), []
             case "warning":
                 self._warnings.append(content[0])
@@ -128,10 +139,26 @@ class Batch:
         elif self._finished < self._kept:
             count = self._kept - self._finished if self._shipment.vectorized else 1
             seconds = time.monotonic() - self._call_started
-            self._outcomes.append(Outcome(failure, [], seconds, count))
-            self._finished += count
+            self._add(Outcome(failure, [], seconds, count))
+
+    def _add(self, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+        self._arrivals.append(time.monotonic())
+        self._finished += outcome.tasks
+
+    def _has_failure(self) -> bool:
+        return bool(self._load_error) or any(isinstance(o.ending, Failure) for o in self._outcomes)
+
+    def _last_update_before(self, eviction: float) -> Update:
+        """What a simulator does once signalled is no result: it may return half-converged."""
+        for index, outcome in enumerate(self._outcomes):
+            if self._arrivals[index] > eviction or isinstance(outcome.ending, Failure):
+                del self._outcomes[index:]
+                break
+        self.child_is_reusable = False
+        return replace(self._update(is_last=True), load_error=None, was_evicted=True)
 
     def _update(self, is_last: bool = False) -> Update:
         results = Results(stretches(self._outcomes), self._files, self._child.takes_seed)
-        self._outcomes, self._files = [], {}
+        self._outcomes, self._arrivals, self._files = [], [], {}
         return Update(results, self._kept, is_last, self._load_error)

@@ -43,6 +43,7 @@ class Shipment:
     packed_job: bytes
     limits: Limits
     vectorized: bool
+    may_be_evicted: bool = False
 
 
 class Child:

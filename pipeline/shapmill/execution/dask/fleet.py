@@ -1,42 +1,36 @@
 """Whoever provides the workers."""
 
-from typing import Protocol
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
-from distributed import Client
-
-from shapmill.core.errors import InputError
-from shapmill.core.version import __version__
-
-
-class Fleet(Protocol):
-    @property
-    def client(self) -> Client: ...
-
-    def maintain(self, workers: set[str], work_left: int) -> str:
-        """Keep up enough workers. Returns what is being waited for, or raises if it is hopeless."""
+if TYPE_CHECKING:
+    from distributed import Client
 
 
-class BorrowedFleet:
-    """The user's own cluster, which is neither scaled nor closed."""
+class Fleet(ABC):
+    client: "Client"
+    # Whether something other than a simulation is likely to end a worker.
+    has_evictions = True
+    can_replace_workers = False
 
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    @abstractmethod
+    def maintain(self, workers: set[str], shortfall: int) -> str:
+        """Keep up enough workers, given how many more simulations could start than have a place.
 
-        # Nested, so that it travels by value: a task that cannot be imported ends its worker.
-        def installed_version() -> str | None:
-            try:
-                from shapmill.core.version import __version__
-            except ImportError:
-                return None
-            return __version__
+        Returns what is being waited for, or raises if it is hopeless.
+        """
 
-        for address, version in client.run(installed_version).items():
-            if version != __version__:
-                found = f"shapmill {version}" if version else "no shapmill"
-                raise InputError(
-                    f"The worker at {address} has {found}. "
-                    f"Install shapmill {__version__} wherever the workers run."
-                )
+    def end_of(self, worker: str) -> float:
+        """When a worker's time runs out, on the monotonic clock."""
+        return math.inf
 
-    def maintain(self, workers: set[str], work_left: int) -> str:
-        return "" if workers else "waiting for the cluster to have a worker"
+    def dismiss(self, worker: str) -> None:  # noqa: B027
+        """Let an idle worker go. Called only where workers can be replaced."""
+
+    def last_words(self, worker: str) -> str:
+        """The end of a worker's log."""
+        return ""
+
+    def forget_events(self, topic: str) -> None:  # noqa: B027
+        """Drop the results that the scheduler's event log still holds."""

@@ -4,7 +4,6 @@ Workers are plain subprocesses. Dask's own would import the user's script again,
 any script without a `__main__` guard.
 """
 
-import logging
 import os
 import pickle
 import subprocess
@@ -12,26 +11,18 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from shapmill.core.errors import RunError
 from shapmill.execution.child.channel import tail
-
-if TYPE_CHECKING:
-    from distributed import Client
+from shapmill.execution.dask.fleet import Fleet
+from shapmill.execution.dask.scheduler import LOOPBACK, own_scheduler
 
 _MOST_FAILED_STARTS = 3
-_SCHEDULER_SETTINGS: dict[str, object] = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.scheduler.worker-ttl": None,  # a laptop may sleep; processes are watched instead
-    "distributed.scheduler.work-stealing": False,
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.low-level-log-length": 10,
-}
 
 
-class LocalFleet:
-    client: "Client"
+class LocalFleet(Fleet):
+    has_evictions = False
 
     def __init__(self, count: int, log: IO[bytes]) -> None:
         self._log = log
@@ -40,31 +31,20 @@ class LocalFleet:
         self._seen: set[str] = set()
         self._processes = [self._spawn() for _ in range(count)]
 
-    def connect(self, stack: ExitStack) -> None:
+    def connect(self, stack: ExitStack, dashboard: bool) -> None:
         # Imported here, so that the workers import Dask at the same time as the driver.
-        import dask
-        from distributed import Client, LocalCluster, Security
+        from distributed import Security
 
         security = Security.temporary()
-        with dask.config.set(_SCHEDULER_SETTINGS):
-            cluster = LocalCluster(
-                n_workers=0,
-                host="127.0.0.1",
-                protocol="tls://",
-                security=security,
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                silence_logs=logging.CRITICAL,
-            )
-            stack.enter_context(cluster)
-            self.client = Client(cluster, set_as_default=False)
-        stack.callback(self.client.close)
+        # No time limit on a silent worker: a laptop may sleep, and processes are watched instead.
+        options = {"host": LOOPBACK, "worker_ttl": "1000d"}
+        scheduler, self.client = stack.enter_context(own_scheduler(security, dashboard, options))
         stack.callback(self.stop_workers)
-        self._invitation = pickle.dumps((cluster.scheduler_address, security))
+        self._invitation = pickle.dumps((scheduler.address, security))
         for process in self._processes:
             self._invite(process)
 
-    def maintain(self, workers: set[str], work_left: int) -> str:
+    def maintain(self, workers: set[str], shortfall: int) -> str:
         if not workers <= self._seen:
             self._seen |= workers
             self._failed_starts = 0
@@ -108,16 +88,9 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 @contextmanager
-def local_fleet(workers: int) -> Iterator[LocalFleet]:
+def local_fleet(workers: int, dashboard: bool = False) -> Iterator[LocalFleet]:
     with ExitStack() as stack:
         fleet = LocalFleet(workers, stack.enter_context(tempfile.TemporaryFile()))
         stack.callback(fleet.stop_workers)
-        fleet.connect(stack)
+        fleet.connect(stack, dashboard)
         yield fleet
-
-
-def usable_cores() -> int:
-    """Cores that this process may use, after its affinity and any container's quota."""
-    from dask.system import CPU_COUNT
-
-    return int(CPU_COUNT)

@@ -27,6 +27,7 @@ async def _work(address: str, security: Security) -> None:
         nthreads=1,
         memory_limit=0,
     ) as worker:
+        worker.http_server.stop()
         await worker.finished()
 
 

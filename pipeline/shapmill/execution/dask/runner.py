@@ -6,39 +6,45 @@ dies Dask cannot quietly rerun what was already delivered: only the rest is hand
 
 import itertools
 import pickle
+import sys
 import threading
 import time
 import uuid
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from distributed import Future
 
 from shapmill.core.errors import InputError, RunError, ShapmillError
-from shapmill.core.tasks import Failure, Status, Tasks
+from shapmill.core.tasks import Tasks
 from shapmill.execution.child.batch import Update
 from shapmill.execution.child.process import Shipment
 from shapmill.execution.dask.fleet import Fleet
+from shapmill.execution.dask.losses import Cause, Losses
+from shapmill.execution.dask.places import Durations, Place, Places
 from shapmill.execution.dask.task import end_run, run_batch
-from shapmill.execution.runner import Deliver, Delivery, Results, stretches
-from shapmill.execution.simulator.caller import Job, Outcome
+from shapmill.execution.runner import Deliver, Delivery, Results
+from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.packing import pack
 
-_MOST_WORKERS_LOST = 3  # by one simulation, before it is held to be the cause
-_CENSUS_SECONDS = 0.25
+_CENSUS_SECONDS, _FIRST_CENSUS_SECONDS = 0.25, 0.04
 _STOP_SECONDS = 3
+_SPARE_SECONDS = 10  # for which a worker must be needless before its job is given back
+_CLOCK_SLACK_SECONDS = 3
+_MOST_LOGGED_BYTES = 2**24
 
 
 @dataclass
 class _Flight:
-    worker: str
+    place: Place
     tasks: Tasks  # not yet delivered
+    has_whole_job: bool
     delivered: int = 0
     future: "Future[None] | None" = None
+    is_missing: bool = False
 
 
 class DaskRunner:
@@ -47,48 +53,54 @@ class DaskRunner:
         self._shipment = Shipment(
             str(simulator.folder),
             simulator.search_path,
-            pack(job),
+            pack(replace(job, known_seconds=())),
             simulator.limits,
             simulator.vectorized,
+            fleet.has_evictions,
         )
         self._fleet, self._client, self._deliver = fleet, fleet.client, deliver
+        self._most_flights = simulator.limits.concurrency or sys.maxsize
         self._id = f"shapmill-{uuid.uuid4().hex}"
         self._numbers = itertools.count()
         self._lock = threading.RLock()
         self._flights: dict[str, _Flight] = {}
-        self._threads: dict[str, int] = {}
-        self._idle: list[str] = []  # a worker's address for each of its idle threads
-        self._supplied: set[str] = set()  # workers that have the shipment
-        self._losses: Counter[tuple[bytes, int]] = Counter()
+        self._places = Places(fleet.end_of)
+        self._durations = Durations(job.known_seconds, simulator.limits.timeout)
+        self._losses = Losses(fleet.has_evictions, job.mixer.name)
         self._error: ShapmillError | None = None
+        self._finished, self._logged_bytes = len(job.known_seconds), 0
         self._next_census, self._note = 0.0, ""
+        self.slots = 0
         self._client.subscribe_topic(self._id, self._on_event)
 
     @property
-    def slots(self) -> int:
-        return sum(self._threads.values())
-
-    @property
     def has_free_slot(self) -> bool:
-        return bool(self._idle) and self._error is None
+        with self._lock:
+            has_room = len(self._flights) < self._most_flights and self._error is None
+            return has_room and self._places.count_open() > 0
 
     def submit(self, tasks: Tasks, seconds: float) -> None:
-        key = f"{self._id}-{next(self._numbers)}"
         with self._lock:
-            flight = self._flights[key] = _Flight(self._idle.pop(), tasks)
-        shipment = None if flight.worker in self._supplied else self._shipment
-        with warnings.catch_warnings(action="ignore"):  # of the size of a large shipment
-            flight.future = self._client.submit(
-                run_batch, self._id, shipment, tasks, seconds, key=key, workers=[flight.worker]
-            )
+            place = self._places.take()
+        if place:
+            latest = place.latest_start(self._places.allowance) - time.monotonic()
+            self._launch(place, tasks, min(seconds, latest))
+        else:  # the place ran out of time while the plan was choosing
+            self._deliver(Delivery(tasks[:0], Results(), [tasks]))
 
     def maintain(self, work_left: int) -> str:
         if self._error:
             raise self._error
         if time.monotonic() >= self._next_census:
             self._take_census()
-            self._note = self._fleet.maintain(set(self._threads), work_left)
-            self._next_census = time.monotonic() + (_CENSUS_SECONDS if self._threads else 0)
+            self._place_long_simulations()
+            shortfall = self._balance(work_left - len(self._losses.set_aside))
+            self._note = self._fleet.maintain(set(self._places.by_address), shortfall)
+            if self._logged_bytes > _MOST_LOGGED_BYTES:
+                self._logged_bytes = 0
+                self._fleet.forget_events(self._id)
+            gap = _CENSUS_SECONDS if self.slots else _FIRST_CENSUS_SECONDS
+            self._next_census = time.monotonic() + gap
         return self._note
 
     def close(self) -> None:
@@ -99,8 +111,20 @@ class DaskRunner:
             while self._flights and time.monotonic() < deadline:
                 time.sleep(0.02)
             self._client.unsubscribe_topic(self._id)
+            self._fleet.forget_events(self._id)
         with self._lock:
             self._flights.clear()
+
+    def _launch(self, place: Place, tasks: Tasks, seconds: float, whole_job: bool = False) -> None:
+        key = f"{self._id}-{next(self._numbers)}"
+        with self._lock:
+            whole_job = whole_job or time.monotonic() <= place.fresh_until
+            flight = self._flights[key] = _Flight(place, tasks, whole_job)
+        shipment = None if place.has_shipment else self._shipment
+        with warnings.catch_warnings(action="ignore"):  # of the size of a large shipment
+            flight.future = self._client.submit(
+                run_batch, self._id, shipment, tasks, seconds, key=key, workers=[place.address]
+            )
 
     def _on_event(self, event: tuple[float, Any]) -> None:
         key, content = event[1]
@@ -113,12 +137,20 @@ class DaskRunner:
             count, kept = len(update.results), update.kept - flight.delivered
             delivery = Delivery(flight.tasks[:count], update.results, [flight.tasks[kept:]])
             flight.tasks, flight.delivered = flight.tasks[count:kept], flight.delivered + count
-            self._supplied.add(flight.worker)
-            if update.is_last:
-                self._idle.append(flight.worker)
+            flight.place.has_shipment = True
+            flight.place.is_leaving |= update.was_evicted
+            self._finished += count
+            self._logged_bytes += len(content)
+            for stretch in update.results.stretches:
+                self._durations.add(stretch.seconds[-100:].tolist())
+            is_over = update.is_last and not flight.tasks
+            if is_over:
+                self._places.give_back(flight.place)
             self._deliver(delivery)
-            if update.is_last:
+            if is_over:
                 del self._flights[key]
+            elif update.is_last:
+                self._lose(key, Cause.EVICTION)
 
     def _take_census(self) -> None:
         try:
@@ -126,28 +158,62 @@ class DaskRunner:
         except Exception as error:
             raise RunError(f"The Dask scheduler can no longer be reached: {error}") from error
         with self._lock:
-            if threads != self._threads:
-                busy = Counter(flight.worker for flight in self._flights.values())
-                self._threads, self._idle = threads, list((Counter(threads) - busy).elements())
+            self._places.update(threads, self._durations.allowance())
+            self.slots = min(sum(threads.values()), self._most_flights)
             for key, flight in list(self._flights.items()):
                 assert flight.future
-                if flight.worker not in threads or flight.future.status in ("error", "cancelled"):
-                    self._supplied.discard(flight.worker)
-                    self._idle += [flight.worker] * (flight.worker in threads)
-                    self._deliver(self._after_loss(self._flights.pop(key).tasks))
+                if flight.is_missing:  # since the last census, so its last results have arrived
+                    flight.place.has_shipment = False
+                    self._lose(key, Cause.EVICTION if flight.place.is_leaving else Cause.DEATH)
+                is_broken = flight.future.status in ("error", "cancelled")
+                flight.is_missing = is_broken or flight.place.address not in threads
 
-    def _after_loss(self, tasks: Tasks) -> Delivery:
-        """Hand the tasks back in parts, until one that keeps killing workers stands alone."""
-        if len(tasks) == 1:
-            task = (tasks.masks.tobytes(), int(tasks.draws[0]))
-            self._losses[task] += 1
-            if self._losses[task] >= _MOST_WORKERS_LOST:
-                message = f"Its worker died under it {_MOST_WORKERS_LOST} times."
-                outcome = Outcome(Failure(Status.CRASH, message), [], float("nan"))
-                return Delivery(tasks, Results(stretches([outcome])))
-        step = max(1, len(tasks) // 8)
-        parts = [tasks[start : start + step] for start in range(0, len(tasks), step)]
-        return Delivery(tasks[:0], Results(), parts)
+    def _lose(self, key: str, cause: Cause) -> None:
+        flight = self._flights.pop(key)
+        place = flight.place
+        if time.monotonic() > place.end - _CLOCK_SLACK_SECONDS:
+            is_whole = flight.has_whole_job and not flight.delivered
+            cause = Cause.WHOLE_WALLTIME if is_whole else Cause.WALLTIME
+
+        def evidence() -> str:
+            if cause is Cause.DEATH and flight.future and flight.future.status == "error":
+                return repr(flight.future.exception())
+            return self._fleet.last_words(place.address)
+
+        self._places.give_back(place)
+        self._deliver(self._losses.settle(flight.tasks, cause, evidence))
+
+    def _place_long_simulations(self) -> None:
+        """One that a walltime has cut short gets the next job from its start."""
+        while self._losses.need_fresh_job and len(self._flights) < self._most_flights:
+            with self._lock:
+                if (place := self._places.take(only_fresh=True)) is None:
+                    return
+                tasks = self._losses.need_fresh_job.pop(0)
+            self._launch(place, tasks, 0, whole_job=True)
+
+    def _balance(self, work_left: int) -> int:
+        """Give back the workers that are of no use, and count the places that are lacking."""
+        with self._lock:
+            now, long = time.monotonic(), len(self._losses.need_fresh_job)
+            running, places = len(self._flights), self._places.by_address.values()
+            room = self._most_flights - running
+            lacking = min(work_left - running - long, room) - self._places.count_open()
+            idle = [place for place in places if not place.busy and not place.is_leaving]
+            # Work that is left, while workers stand idle, is waiting for a result.
+            is_stuck = bool(idle) and all(now > p.idle_since + _SPARE_SECONDS for p in idle)
+            self._losses.raise_if_final(
+                self._finished, not running and not long and (not work_left or is_stuck)
+            )
+            for place in idle if self._fleet.can_replace_workers else ():
+                is_spare = now > place.idle_since + _SPARE_SECONDS and (
+                    long > 0 or lacking + place.threads <= 0
+                )
+                if is_spare or not self._places.is_usable(place):
+                    lacking += place.threads * self._places.is_usable(place)
+                    place.is_leaving = True
+                    self._fleet.dismiss(place.address)
+            return min(max(lacking, 0) + long, room)
 
 
 @contextmanager

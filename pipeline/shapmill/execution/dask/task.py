@@ -1,7 +1,9 @@
 """What runs on a Dask worker: a task that hands a batch to a long-lived child."""
 
+import math
 import pickle
 import threading
+import time
 from dataclasses import dataclass, field
 
 from distributed import Status, get_worker
@@ -18,8 +20,10 @@ class _Run:
     is_over: bool = False
 
 
+_SIGNAL_SECONDS = 0.05  # by which a job's processes may differ in getting the same signal
 _runs: dict[str, _Run] = {}
 _lock = threading.Lock()
+_evicted_at = math.inf
 
 
 def run_batch(run_id: str, shipment: Shipment | None, tasks: Tasks, seconds: float) -> None:
@@ -33,10 +37,14 @@ def run_batch(run_id: str, shipment: Shipment | None, tasks: Tasks, seconds: flo
     def should_stop() -> bool:
         state = worker.state.tasks.get(key)
         is_wanted = state is not None and state.state != "cancelled"
-        return run.is_over or not is_wanted or worker.status in (Status.closing, Status.closed)
+        return run.is_over or not is_wanted
+
+    def evicted_at() -> float:
+        is_closing = worker.status in (Status.closing, Status.closed)
+        return min(_evicted_at, time.monotonic() if is_closing else math.inf)
 
     batch = Batch(child, run.shipment, tasks, seconds)
-    for update in batch.updates(should_stop):
+    for update in batch.updates(should_stop, evicted_at):
         if update.is_last:
             _put_away(run, child, batch.child_is_reusable)
         worker.log_event(run_id, [key, pickle.dumps(update, protocol=5)])
@@ -50,6 +58,12 @@ def end_run(run_id: str) -> None:
         run.is_over = True
     for child in run.idle_children:
         child.close(patience=1)
+
+
+def evict() -> None:
+    """The batch system is ending this process's job."""
+    global _evicted_at
+    _evicted_at = min(_evicted_at, time.monotonic() - _SIGNAL_SECONDS)
 
 
 def _idle_child(run: _Run) -> Child | None:
