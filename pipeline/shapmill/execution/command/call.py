@@ -70,7 +70,7 @@ class CommandCall:
         return self._simulate(parameters, {SEED: seed})
 
     def _simulate(self, parameters: Parameters, seed: dict[str, int]) -> Any:
-        here = self._workspace.path
+        here = self._workspace.alias
         files = {PARAMS: here / _PARAMS_FILE, OUTPUTS: here / self._outputs}
         values = named_values(parameters) | files | seed
         arguments = [fill(argument, values) for argument in self._command.arguments]

@@ -5,10 +5,13 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
+from shapmill.core.units import counted
 from shapmill.execution.command.numerals import number, numeral
 from shapmill.execution.simulator.returns import BadOutputError
 
 _DELIMITERS = ";\t,="  # failing these, spaces
+# Not names: Fortran's overflow, a spreadsheet's error, 1,234 and a complex number.
+_SPOILT_NUMBER = re.compile(r"\*+|#\S+[!?]|[-+]?[\d.,]+|[-+.\deE ]*\d ?(i|j|im)")
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 
@@ -16,7 +19,7 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 class _Row(NamedTuple):
     line: int
     cells: list[str]
-    starts_quoted: bool
+    text: str
 
 
 def parse_csv(text: str) -> Any:
@@ -26,10 +29,8 @@ def parse_csv(text: str) -> Any:
         raise BadOutputError("It is empty.")
     first, *rest = filled
     if _is_header(first, rest):
-        # A row of undefined values is written as a blank one.
-        body = rest or [row for row in rows if row.line > first.line][:1]
-        return _under_header(first, body)
-    if any(number(row.cells[0]) is None for row in filled):
+        return _under_header(first, _body(first, [row for row in rows if row.line > first.line]))
+    if _starts_with_names(filled):
         return _beside_names(filled)
     table = [_numbers(row, row.cells) for row in filled]
     _check_lengths(filled, len(first.cells))
@@ -37,13 +38,9 @@ def parse_csv(text: str) -> Any:
 
 
 def _rows(text: str) -> list[_Row]:
-    numbered = enumerate(text.split("\n"), start=1)
+    numbered = enumerate(text.removesuffix("\n").split("\n"), start=1)
     lines = {n: line.strip(" ") for n, line in numbered if not re.match(r"\s*[#%]\s", line)}
-    if text.endswith("\n"):
-        lines.popitem()
-    bare = [_QUOTED.sub("", line) for line in lines.values() if line]
-    shared = (each for each in _DELIMITERS if 2 * sum(each in line for line in bare) > len(bare))
-    delimiter = next(shared, " ")
+    delimiter = _delimiter([_QUOTED.sub("", line) for line in lines.values() if line])
     rows = []
     for position, line in lines.items():
         try:
@@ -53,9 +50,16 @@ def _rows(text: str) -> list[_Row]:
         cells = [cell.strip() for cell in cells] or [""]
         if delimiter == ";":
             cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
-        rows.append(_Row(position, cells, line.startswith('"')))
+        rows.append(_Row(position, cells, line))
     _drop_last_delimiters([row.cells for row in rows if any(row.cells)])
     return rows
+
+
+def _delimiter(lines: list[str]) -> str:
+    for each in _DELIMITERS:
+        if 2 * sum(each in line for line in lines) >= len(lines):
+            return each
+    return " " if 2 * sum(" " in line for line in lines) > len(lines) else "\t"
 
 
 def _drop_last_delimiters(table: list[list[str]]) -> None:
@@ -68,29 +72,43 @@ def _drop_last_delimiters(table: list[list[str]]) -> None:
 
 
 def _is_header(first: _Row, rest: list[_Row]) -> bool:
-    if any(numeral(cell) is not None for cell in first.cells[1:] or first.cells):
+    cells = first.cells[1:] or first.cells
+    if any(numeral(cell) is not None or _SPOILT_NUMBER.fullmatch(cell) for cell in cells):
         return False
-    if all(number(cell) is not None for cell in first.cells[1:] or first.cells):
+    if all(number(cell) is not None for cell in cells):
         # Above a row of numbers, `gdp,inf` is a header. Above `gini,0.4` it is a name and a value.
         has_name = number(first.cells[0]) is None
         return has_name and bool(rest) and number(rest[0].cells[0]) is not None
     return True
 
 
+def _body(header: _Row, below: list[_Row]) -> list[_Row]:
+    """pandas and Stata leave undefined values empty, so an empty row above others counts."""
+    filled = [row for row in below if any(row.cells)]
+    if _starts_with_names(filled):
+        return filled
+    rows = [row for row in below if row.text or len(header.cells) == 1]
+    return [row for row in rows if row.line <= filled[-1].line] if filled else rows[:1]
+
+
+def _starts_with_names(rows: list[_Row]) -> bool:
+    firsts = (row.cells[0] for row in rows)
+    return any(number(cell) is None and not _SPOILT_NUMBER.fullmatch(cell) for cell in firsts)
+
+
 def _under_header(header: _Row, body: list[_Row]) -> dict[str, Any]:
     if not body:
         raise BadOutputError(f"Line {header.line}, {' '.join(header.cells)!r:.60}, has no numbers.")
     names = header.cells
-    if body[0].starts_quoted and len(body[0].cells) == len(names) + 1:
+    if body[0].text.startswith('"') and len(body[0].cells) == len(names) + 1:
         names = ["", *names]  # R's write.table puts nothing above its row names
     _check_lengths(body, len(names))
     if not names[0] and all(row.cells[0].isdecimal() for row in body):  # R and pandas count rows
         names, body = names[1:], [row._replace(cells=row.cells[1:]) for row in body]
-    has_labels = len(names) > 1 and (
-        not names[0] or any(number(row.cells[0]) is None for row in body)
-    )
+    has_labels = len(names) > 1 and (not names[0] or _starts_with_names(body))
     if has_labels and len(names) == 2:
         return _beside_names(body)
+    has_labels &= len(body) > 1 or not names[0]  # in a lone row, text stands where a number should
     start = int(has_labels)
     check_names(names[start:])
     table = [_numbers(row, row.cells[start:]) for row in body]
@@ -126,9 +144,8 @@ def _numbers(row: _Row, cells: list[str]) -> list[float]:
 def _check_lengths(rows: list[_Row], length: int) -> None:
     for row in rows:
         if len(row.cells) != length:
-            raise BadOutputError(
-                f"Line {row.line} has {len(row.cells)} fields, where the first has {length}."
-            )
+            fields = counted(len(row.cells), "field")
+            raise BadOutputError(f"Line {row.line} has {fields}, where the first has {length}.")
 
 
 def check_names(names: list[str]) -> None:

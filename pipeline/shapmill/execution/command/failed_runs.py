@@ -33,7 +33,7 @@ def keep(workspace: Workspace, folder: Path, arguments: list[str], log: str) -> 
         home.mkdir(exist_ok=True)
         kept = Path(tempfile.mkdtemp(prefix=stamp, dir=home))
         shutil.copytree(workspace.path, kept, symlinks=True, copy_function=save, dirs_exist_ok=True)
-        line = shlex.join(argument.replace(str(workspace.path), ".") for argument in arguments)
+        line = shlex.join(argument.replace(str(workspace.alias), ".") for argument in arguments)
         write_text(kept / LOG, f"$ {line}\n{log}")
     except OSError as error:
         return f"Its directory could not be kept in {home}: {error.strerror or 'copying failed'}."

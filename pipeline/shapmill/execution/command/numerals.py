@@ -5,7 +5,7 @@ import re
 
 # Fortran writes 1.0D+00, and drops the letter from an exponent of three digits: 1.0-100.
 _NUMERAL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[edq]([-+]?\d+)|(?<=\.\d|\d\d)([-+]\d{3}))?")
-_UNDEFINED = {"", ".", "na", "nan", "nan(ind)", "null", "none", "missing", "nothing", "#n/a"}
+_UNDEFINED = {"", ".", "na", "n/a", "#n/a", "nan", "null", "none", "missing", "nothing"}
 _WORDS = {"inf": math.inf, "infinity": math.inf, "true": 1.0, "false": 0.0}
 _WORDS |= dict.fromkeys(_UNDEFINED, math.nan)
 

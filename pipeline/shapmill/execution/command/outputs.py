@@ -10,7 +10,7 @@ from shapmill.execution.command.csv_outputs import check_names, parse_csv
 from shapmill.execution.command.numerals import number
 from shapmill.execution.simulator.returns import BadOutputError, flatten
 
-_STRING_OR_BARE_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|([^\s"\[\]{}:,]+)')
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<word>[^\s"\[\]{}:,]+)|(?P<last_comma>,(?=\s*[]}]))')
 
 
 def read_outputs(file: Path, shown_as: str) -> Any:
@@ -37,9 +37,7 @@ def _parse_json(text: str) -> Any:
         document = json.loads(text, object_pairs_hook=_fields)
     except json.JSONDecodeError:
         try:
-            document = json.loads(
-                _STRING_OR_BARE_WORD.sub(_respelt, text), object_pairs_hook=_fields
-            )
+            document = json.loads(_TOKEN.sub(_respelt, text), object_pairs_hook=_fields)
         except json.JSONDecodeError as error:
             near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
             raise BadOutputError(f"Line {error.lineno} is not valid JSON, near {near!r}.") from None
@@ -49,8 +47,10 @@ def _parse_json(text: str) -> Any:
 
 
 def _respelt(match: re.Match[str]) -> str:
-    """JSON printed by hand has numbers as its language writes them: NA, Inf, .5 or 1.0D+00."""
-    value = number(match[1]) if match[1] else None
+    """JSON printed by hand has its language's numbers, such as NA or 1.0D+00, and a last comma."""
+    if match["last_comma"]:
+        return ""
+    value = number(match["word"]) if match["word"] else None
     return match[0] if value is None else json.dumps(value)
 
 

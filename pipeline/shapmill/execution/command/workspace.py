@@ -23,6 +23,8 @@ class Workspace:
 
     def __init__(self, folder: Path, scratch: Path, written: Collection[str]) -> None:
         self.path = _mirror_parents(folder, scratch / "tree")
+        self.alias = scratch / "run"  # short, and free of the spaces and quotes in users' names
+        self.alias.symlink_to(self.path)
         self.leases = Leases()
         self._built = scratch / "built"
         self._origins: dict[str, Path] = {}
