@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
-from dask_jobqueue.core import Job
 
+from shapmill.execution.dask.jobs.jobqueue import Job
 from shapmill.execution.dask.jobs.kinds import KINDS, LOCAL
 
 _COMMAND_SECONDS = 120

@@ -6,9 +6,17 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from dask_jobqueue import htcondor, lsf, moab, oar, pbs, sge, slurm
-from dask_jobqueue.core import Job
-from dask_jobqueue.local import LocalJob
+from shapmill.execution.dask.jobs.jobqueue import (
+    Job,
+    htcondor,
+    local,
+    lsf,
+    moab,
+    oar,
+    pbs,
+    sge,
+    slurm,
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Kind:
         return found[-1] if found else None
 
 
-class _ShellJob(LocalJob):
+class _ShellJob(local.LocalJob):
     """dask-jobqueue's local job, but run by a shell, so that the whole script counts."""
 
     async def _submit_job(self, script_filename: str) -> str:

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from dask_jobqueue.core import Job
-
 from shapmill.core.errors import InputError
 from shapmill.execution.dask.jobs import preload
 from shapmill.execution.dask.jobs.folder import RunFolder
+from shapmill.execution.dask.jobs.jobqueue import Job
 from shapmill.execution.dask.jobs.settings import JobSettings
 from shapmill.execution.dask.jobs.walltime import walltime_seconds, walltime_text
 from shapmill.execution.dask.scheduler import LOOPBACK

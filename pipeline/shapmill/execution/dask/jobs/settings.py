@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from dask_jobqueue.core import Job
 from distributed import Scheduler
 
 from shapmill.core import checks
 from shapmill.core.errors import InputError, suggest
 from shapmill.core.units import counted, parse_bytes
+from shapmill.execution.dask.jobs.jobqueue import Job
 from shapmill.execution.dask.jobs.kinds import KINDS, LOCAL, Kind
 from shapmill.execution.dask.scheduler import LOOPBACK, usable_cores
 from shapmill.execution.simulator.simulator import Limits
 
 _OWN_KEYS = ("kind", "jobs", "dashboard", "scheduler_options", "shared_temp_directory", "walltime")
-_NOT_FOR_USERS = {"self", "scheduler", "name", "extra", "env_extra", "job_extra", "header_skip"}
+_NOT_FOR_USERS = {"scheduler", "name", "extra", "env_extra", "job_extra", "header_skip"}
 _LISTS = ("worker_extra_args", "job_script_prologue", "job_extra_directives", "job_directives_skip")
 _FLAGS = ("dashboard", "security", "nanny", "use_stdin")
 _DEFAULT_JOBS = 10
@@ -46,11 +46,11 @@ class JobSettings:
 def job_settings(table: Mapping[str, Any], limits: Limits, folder: Path) -> JobSettings:
     """Keys that the table lacks come from the user's jobqueue.yaml, as in dask-jobqueue."""
     name = _kind_name(table["kind"])
-    keys = {*_OWN_KEYS, *_parameters(KINDS[name].job_class.__mro__[: -len(Job.__mro__) + 1])}
-    given = checks.table(table, "[cluster]", sorted(keys - _NOT_FOR_USERS))
+    keys = {*_OWN_KEYS, *_parameters(KINDS[name].job_class), *_parameters(Job)} - _NOT_FOR_USERS
+    given = checks.table(table, "[cluster]", sorted(keys))
     configured = dask.config.get(f"jobqueue.{given.get('config_name', name)}", {})
     options = {key.replace("-", "_"): value for key, value in configured.items()}
-    options = {k: v for k, v in options.items() if v and k in keys - _NOT_FOR_USERS} | given
+    options = {k: v for k, v in options.items() if v and k in keys} | given
     _check_types(options, name)
     del options["kind"]
 
@@ -79,9 +79,9 @@ def _kind_name(kind: object) -> str:
     return name
 
 
-def _parameters(classes: tuple[type, ...]) -> set[str]:
-    every = (p for each in classes for p in inspect.signature(each).parameters.values())
-    return {p.name for p in every if p.kind is p.POSITIONAL_OR_KEYWORD}
+def _parameters(cls: type[object]) -> set[str]:
+    found = inspect.getfullargspec(inspect.unwrap(cls.__init__))
+    return {*found.args[1:], *found.kwonlyargs}
 
 
 def _check_types(options: dict[str, Any], name: str) -> None:
@@ -151,7 +151,7 @@ def _is_encrypted(options: dict[str, Any]) -> bool:
 
 
 def _scheduler_options(options: dict[str, Any], name: str) -> dict[str, Any]:
-    keys = sorted(_parameters((Scheduler,)) - {"security", "loop"})
+    keys = sorted(_parameters(Scheduler) - {"security", "loop"})
     found = checks.table(options.pop("scheduler_options", {}), "scheduler_options", keys)
     if not found.keys() & {"host", "interface"}:
         if "interface" in options:
