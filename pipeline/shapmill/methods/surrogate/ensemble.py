@@ -9,26 +9,29 @@ from shapmill.methods.surrogate.learning import Learned
 from shapmill.methods.surrogate.pairs import Sample
 from shapmill.methods.surrogate.posterior import Posterior
 
-SELECTIVITY = 1.2  # a kernel's weight is its total variance to the minus this power
+SELECTIVITY = 1.5  # a kernel's weight is its total variance to the minus this power
 
 
 class Ensemble:
-    """A weighted mean of posteriors, with weights of its own for each column of `levels`."""
+    """A weighted mean of posteriors, with weights of its own for each column of `levels`.
+
+    Its variance is the mean of theirs, plus their disagreement. A posterior treats its fitted
+    settings as known, so its variance is raised with the share of the data that they used up.
+    The constants make 95% intervals hold on the games that the priors were tuned on.
+    """
 
     def __init__(self, kernels: Sequence[Learned], sample: Sample, levels: Floats) -> None:
         self.sample = sample
-        self.posteriors = [Posterior(learned, sample, levels) for learned in kernels]
-        doubts = np.array([one.model_variance.sum(axis=0) for one in self.posteriors]) + 1e-100
+        self.posteriors = [Posterior(learned, sample) for learned in kernels]
+        variances = [
+            0.75 * one.variance(levels) / (1 - min(one.fitted_share, 0.8)) ** 3
+            for one in self.posteriors
+        ]
+        doubts = np.sum(variances, axis=1) + 1e-100
         weights = (doubts.min(axis=0) / doubts) ** SELECTIVITY
         self._shares = weights / weights.sum(axis=0)
-        each = [one.values(levels) for one in self.posteriors]
-        mean = self._blend(each)
-        self.variance = _calibrated(
-            self._blend(one.model_variance for one in self.posteriors),
-            self._blend(one.jackknife_variance for one in self.posteriors),
-            self._blend((values - mean) ** 2 for values in each),
-            self._blend(np.array(one.fitted_share) for one in self.posteriors),
-        )
+        each = np.array([one.values(levels) for one in self.posteriors])
+        self.variance = self._blend(variances + 1.5 * (each - self._blend(each)) ** 2)
 
     def values(self, levels: Floats) -> Floats:
         """(draws, rows, columns) to (draws, groups, columns)."""
@@ -42,7 +45,3 @@ class Ensemble:
 
     def _blend(self, each: Iterable[Floats]) -> Floats:
         return np.asarray(sum(share * one for share, one in zip(self._shares, each, strict=True)))
-
-
-def _calibrated(model: Floats, jackknife: Floats, between: Floats, fitted: Floats) -> Floats:
-    return (model + jackknife) / 2 * (1 + 3 * fitted) + between

@@ -51,7 +51,7 @@ class Evidence:
     def _derivatives(self) -> Floats:
         """A column for each setting: dK K^-1 y, with tr(K^-1 dK) below it."""
         kernel, signs, weights = self.kernel, self.signs, self._weights
-        precision, pieces = inverse_from_factor(self._factor), iter(self._pieces)
+        precision, pieces = _inverse_from_factor(self._factor), iter(self._pieces)
         smooth, rough = (
             sum(r * self._of_term(term, r, next(pieces), precision) for r in kernel.reflections)
             for term in kernel.terms
@@ -117,7 +117,7 @@ def cholesky_factor(covariance: Floats) -> Floats:
     return np.asarray(cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False))
 
 
-def inverse_from_factor(factor: Floats) -> Floats:
+def _inverse_from_factor(factor: Floats) -> Floats:
     lower, _ = lapack.dpotri(factor, lower=True)
     inverse: Floats = lower + lower.T
     np.fill_diagonal(inverse, lower.diagonal())

@@ -34,7 +34,9 @@ def learn(family: Family, members: Bools, levels: Floats, *, quick: bool) -> Lea
 
     def observations(count: int) -> tuple[Floats, Floats]:
         sample = Sample.leading(members, 2 * count if family.odd else count)
-        return sample.observed(levels[sample.rows], family.odd)
+        return sample.signs_seen(family.odd), sample.data(levels[sample.rows, None], family.odd)[
+            :, 0
+        ]
 
     few = int(np.clip(4 * n_groups, 256, 1024))
     many = max(few, int(np.clip(32 * n_groups, 512, 2048 if family.odd else 1024)))

@@ -70,13 +70,13 @@ class Sample:
         """Whether the pairs alone make a sample worth fitting."""
         return self.n_pairs > max(self.n_groups + 1, len(self.rows) / 4)
 
-    def rotated(self, by_row: Floats) -> Floats:
-        """Each pair's difference, then each pair's sum, both over sqrt(2); then the lone rows."""
-        first, second, lone = np.split(by_row, [self.n_pairs, 2 * self.n_pairs])
-        return np.concatenate([(first - second) / np.sqrt(2), (first + second) / np.sqrt(2), lone])
+    def signs_seen(self, odd: bool) -> Floats:
+        """The rows that a kernel sees: an odd one, the first of each pair."""
+        return self.signs[: self.n_pairs] if odd else self.signs
 
-    def observed(self, levels: Floats, odd: bool) -> tuple[Floats, Floats]:
-        """The signs and data that a kernel sees."""
-        if odd:
-            return self.signs[: self.n_pairs], self.rotated(levels)[: self.n_pairs]
-        return self.signs, levels
+    def data(self, levels: Floats, odd: bool) -> Floats:
+        """What it sees there of (..., rows, columns): an odd one, g(x) - g(-x) over sqrt(2)."""
+        if not odd:
+            return levels
+        first, second, _ = np.split(levels, [self.n_pairs, 2 * self.n_pairs], axis=-2)
+        return np.asarray((first - second) / np.sqrt(2))
