@@ -74,7 +74,7 @@ def test_large_files_are_shared_until_a_run_writes_to_one(folder, monkeypatch, h
         folder, dict.fromkeys(["input", "locked", "leftover"], "x" * 2000) | {"run.sh": script}
     )
     (folder / "locked").chmod(0o444)
-    monkeypatch.setattr(workspace, "MOST_COPIED_BYTES", 1000)
+    monkeypatch.setattr(workspace, "ALWAYS_COPIED_BYTES", 1000)
     if not has_leases:
         monkeypatch.setattr(Leases, "take", lambda *_: False)
     elif (probe := Leases()).take("input", folder / "input"):
@@ -94,6 +94,19 @@ def test_too_many_files_are_refused_unless_read_only(folder, monkeypatch):
         loaded(folder)
     (folder / "data").chmod(0o555)
     assert loaded(folder)(ZEROS) == 3
+
+
+def test_too_much_to_copy_is_refused(folder, monkeypatch):
+    monkeypatch.setattr(workspace, "MOST_COPIED_BYTES", 1000)
+    with pytest.raises(shapmill.InputError, match=r"largest file is .*panel\.dta"):
+        loaded(write_files(folder, {"panel.dta": "x" * 2000, "run.sh": ""}))
+
+
+def test_a_template_in_a_read_only_folder_keeps_its_neighbours(folder):
+    write_files(folder, {"in/a": "{a}", "in/b": "2", "run.sh": 'cat in/a in/b > "$1"'})
+    (folder / "in").chmod(0o555)
+    assert loaded(folder, template="in/a")({"a": 1}) == 12
+    assert (folder / "in/a").read_text() == "{a}"
 
 
 def test_a_build_runs_once_and_outside_the_folder(folder, tmp_path):

@@ -9,7 +9,8 @@ from shapmill.core.errors import InputError, listing
 from shapmill.core.units import parse_bytes, parse_seconds
 from shapmill.execution.command.command import Command
 from shapmill.execution.command.source import CommandSource
-from shapmill.execution.simulator.functions import GivenFunction, NamedFunction
+from shapmill.execution.simulator.functions import NamedFunction
+from shapmill.execution.simulator.objects import GivenFunction
 from shapmill.execution.simulator.simulator import Limits, Simulator, Source
 from shapmill.study.spec import Spec
 
@@ -38,6 +39,8 @@ def build_simulator(
     given = {key: value for key, value in settings.items() if value is not None}
     timeout = parse_seconds(given["timeout"], "timeout") if "timeout" in given else None
     source = _source(given, folder, timeout)
+    if vectorized and isinstance(source, CommandSource):
+        raise InputError("A command gets one set of parameters a call. Leave out `vectorized`.")
     if timeout and isinstance(source, CommandSource):
         timeout += _SECONDS_TO_KEEP_A_RUN
     at_once = given.get("concurrency")

@@ -64,8 +64,10 @@ class _Search:
         listed = (name for name, s in list_files(folder).items() if stat.S_ISREG(s.st_mode))
         self._code = [folder / name for name in listed if _is_code(folder / name)]
         self._by_name, self._by_stem = defaultdict(list), defaultdict(list)
+        self._by_folder = defaultdict(list)
         for file in self._code:
             self._by_name[file.name].append(file)
+            self._by_folder[str(file.parent), file.suffix].append(file)
             if file.suffix.lower() in _BY_STEM:
                 self._by_stem[file.stem].append(file)
 
@@ -97,11 +99,8 @@ class _Search:
         text = _COMMENT_LINE.sub("", content.decode(errors="replace"))
         yield from self._named_in(text, file.parent, by_stem=file.suffix.lower() in _BY_STEM)
         for name in _quoted(text):  # for (file in list.files("R")) source(file)
-            if name.strip("./"):
-                homes = {os.path.normpath(home / name) for home in (self._folder, file.parent)}
-                yield from (
-                    f for f in self._code if f.suffix == file.suffix and str(f.parent) in homes
-                )
+            for home in {self._folder, file.parent} if name.strip("./") else ():
+                yield from self._by_folder.get((os.path.normpath(home / name), file.suffix), [])
         if file.suffix == ".py":
             yield from imported_files(imports(file, ""), [str(file.parent), str(self._folder)])
 

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from shapmill.core.errors import InputError
@@ -18,10 +18,13 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 Listing = dict[str, os.stat_result]
 
 
-def list_files(folder: Path) -> Listing:
-    """Files and folders by relative name, parents first. Links count as what they point to."""
+def list_files(folder: Path, entered: Collection[str] = ()) -> Listing:
+    """Files and folders by relative name. Links count as what they point to.
+
+    A shared folder is listed without its contents, unless it is among `entered`.
+    """
     listing: Listing = {}
-    for name, status in _walk(folder, "", {folder.resolve(), *folder.resolve().parents}):
+    for name, status in _walk(folder, "", {folder.resolve(), *folder.resolve().parents}, entered):
         listing[name] = status
         if len(listing) > MOST_FILES:
             raise InputError(
@@ -42,7 +45,9 @@ def is_read_only(path: Path) -> bool:
     return not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
 
 
-def _walk(folder: Path, prefix: str, above: set[Path]) -> Iterator[tuple[str, os.stat_result]]:
+def _walk(
+    folder: Path, prefix: str, above: set[Path], entered: Collection[str]
+) -> Iterator[tuple[str, os.stat_result]]:
     for path in sorted(folder.iterdir()):
         try:
             status = path.stat()
@@ -54,8 +59,8 @@ def _walk(folder: Path, prefix: str, above: set[Path]) -> Iterator[tuple[str, os
             yield prefix + path.name, status
         elif stat.S_ISDIR(status.st_mode) and not (_is_left_out(path) or path.resolve() in above):
             yield prefix + path.name, status
-            if not is_shared_folder(path):
-                yield from _walk(path, f"{prefix}{path.name}/", above | {path.resolve()})
+            if prefix + path.name in entered or not is_shared_folder(path):
+                yield from _walk(path, f"{prefix}{path.name}/", above | {path.resolve()}, entered)
 
 
 def _is_left_out(folder: Path) -> bool:

@@ -12,7 +12,8 @@ from shapmill.core.errors import InputError
 from shapmill.execution.command.leases import Leases
 from shapmill.execution.command.study_files import is_read_only, is_shared_folder, list_files
 
-MOST_COPIED_BYTES = 2**27  # smallest files first; the rest are shared where that is safe
+ALWAYS_COPIED_BYTES = 2**27  # past this, large files are shared where that is safe
+MOST_COPIED_BYTES = 2**32
 _PARENTS_MIRRORED, _MOST_NEIGHBOURS = 2, 1000
 
 Version = tuple[int, ...]
@@ -27,25 +28,14 @@ class Workspace:
         self.alias.symlink_to(self.path)
         self.leases = Leases()
         self._built = scratch / "built"
-        self._origins: dict[str, Path] = {}
         self._versions: dict[str, Version] = {}
-        self._linked: set[str] = set()
-        self._folders = {str(parent) for name in written for parent in Path(name).parents[:-1]}
-        copied = 0
-        for name, status in sorted(list_files(folder).items(), key=lambda item: item[1].st_size):
-            origin = folder / name
-            if name in written:
-                continue
-            if stat.S_ISDIR(status.st_mode):
-                if name in self._folders or not is_shared_folder(origin):
-                    self._folders.add(name)
-                    continue
-                self._linked.add(name)
-            elif (copied := copied + status.st_size) > MOST_COPIED_BYTES and (
-                is_read_only(origin) or self.leases.take(name, origin)
-            ):
-                self._linked.add(name)
-            self._origins[name] = origin
+        needed = {str(parent) for name in written for parent in Path(name).parents[:-1]}
+        listing = {n: s for n, s in list_files(folder, needed).items() if n not in written}
+        sizes = {name: s.st_size for name, s in listing.items() if stat.S_ISREG(s.st_mode)}
+        shared = {n for n in listing.keys() - sizes.keys() - needed if is_shared_folder(folder / n)}
+        self._folders = needed | listing.keys() - sizes.keys() - shared
+        self._origins = {name: folder / name for name in (*sizes, *shared)}
+        self._linked = shared | self._share_large_files(sizes)
 
     def reset(self) -> None:
         """Undo whatever the last run did. What it left alone costs one `stat`."""
@@ -86,6 +76,25 @@ class Workspace:
         name = str(copy.relative_to(self.path))
         is_intact = self._versions.get(name) == _version(copy.lstat())
         return self._origins[name] if is_intact and not (self._built / name).exists() else None
+
+    def _share_large_files(self, sizes: dict[str, int]) -> set[str]:
+        """The largest first, since leases run out."""
+        shared, copied = set(), sum(sizes.values())
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if copied <= ALWAYS_COPIED_BYTES:
+                break
+            if is_read_only(self._origins[name]) or self.leases.take(name, self._origins[name]):
+                shared.add(name)
+                copied -= sizes[name]
+        if copied > MOST_COPIED_BYTES:
+            self.leases.release_all()
+            largest = self._origins[max(sizes.keys() - shared, key=sizes.__getitem__)]
+            raise InputError(
+                f"Each worker would have to copy {copied / 1e6:,.0f} MB of the study's folder. The "
+                f"largest file is {largest}. Make large inputs read-only (chmod a-w), which shares "
+                "them, and move other large files elsewhere."
+            )
+        return shared
 
     def _entries(
         self, folder: Path | str, prefix: str = ""
