@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
@@ -129,3 +130,10 @@ MODELS = {
     "wing weight": wing_weight(),
     "thresholds": thresholds(),
 }
+BUDGETS = (1024, 8192)
+PEER_RECORD = Path(__file__).with_name("effects_peers.json")
+
+
+def error_of(estimates, truth):
+    """The root mean square error of a Shapley effect, over inputs and seeds."""
+    return float(np.sqrt(np.mean((np.array(estimates) - truth) ** 2)))

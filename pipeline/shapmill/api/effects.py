@@ -29,8 +29,8 @@ from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
-from shapmill.methods.effects.designs import choose_design
-from shapmill.methods.effects.plan import DEFAULT_DRAWS, DrawPlan, Tolerance, draws_allowed
+from shapmill.methods.effects.plan import DEFAULT_ROUNDS, RoundPlan, Tolerance, rounds_allowed
+from shapmill.methods.effects.rounds import Rounds
 from shapmill.reports.result import Result
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
@@ -107,21 +107,21 @@ class Effects:
         """Simulate what `store` still lacks, and report. Without a store nothing is kept.
 
         The run ends at `budget` simulations in all, or once every Shapley effect is known to
-        within `tolerance`. With neither, it makes 256 draws.
+        within `tolerance`. With neither, it makes 256 rounds.
         """
         if method is not None or until_ranked:
             raise InputError("Effects take --budget and --tolerance, not a method or a ranking.")
         job, venue = self._job(seed), Venue.chosen(workers, client, cluster, self._cluster)
         budget = None if budget is None else checks.whole_number(budget, "budget", least=0)
         tolerance = None if tolerance is None else checks.positive_number(tolerance, "tolerance")
-        design = choose_design(self.inputs, job.seed)
-        draws = draws_allowed(design, budget, tolerance is not None)
-        planned = None if tolerance else draws * design.width
+        rounds = Rounds(self.inputs, job.seed)
+        count = rounds_allowed(rounds.width, budget, tolerance is not None)
+        planned = None if tolerance else count * rounds.width
         manifest = self._manifest(job.seed, planned=planned, tolerance=tolerance)
 
-        def make_plan(_spent: int, layout: Callable[[], Layout]) -> DrawPlan:
-            goal = Tolerance(self.inputs, job.seed, layout, tolerance) if tolerance else None
-            return DrawPlan(design, draws, goal)
+        def make_plan(_spent: int, layout: Callable[[], Layout]) -> RoundPlan:
+            goal = Tolerance(rounds, layout, tolerance) if tolerance else None
+            return RoundPlan(rounds, count, goal)
 
         def changes(stored: Manifest) -> Iterator[str]:
             return self._changes(stored, job.seed)
@@ -144,8 +144,8 @@ class Effects:
         manifest = self._manifest(job.seed)
         ends = 0, (1 << len(manifest.bits)) - 1
         log, is_repeatable, seconds = try_out(job, manifest, ends, here)
-        width, outputs = choose_design(self.inputs, job.seed).width, log.manifest.layout.outputs
-        cost = core_hours(DEFAULT_DRAWS * width, seconds, job.simulator.limits.cores)
+        width, outputs = Rounds(self.inputs, job.seed).width, log.manifest.layout.outputs
+        cost = core_hours(DEFAULT_ROUNDS * width, seconds, job.simulator.limits.cores)
         findings = (
             f"The study is valid: {counted(len(self.inputs.marginals), 'input')}, "
             f"{counted(len(manifest.bits), 'group')}, {counted(len(outputs), 'output')}.",
@@ -154,8 +154,8 @@ class Effects:
             if is_repeatable
             else "Warning: one point gave two different results. Take a `seed` argument and draw "
             "every random number from it, or noise will pass for the inputs' effects.",
-            f"One simulation takes {format_seconds(seconds)}, and a draw needs {width}.",
-            f"The default --budget {DEFAULT_DRAWS * width} takes {cost}.",
+            f"One simulation takes {format_seconds(seconds)}, and a round needs {width}.",
+            f"The default --budget {DEFAULT_ROUNDS * width} takes {cost}.",
             *preview,
         )
         return Checkup(findings, is_repeatable, seconds)

@@ -50,7 +50,7 @@ def mixer_of(manifest: Manifest) -> Mixer:
 
 def draws_of(manifest: Manifest) -> Sequence[int]:
     """Every draw that a task may have."""
-    return range(2**24) if manifest.kind == EFFECTS else spec_of(manifest).draws
+    return range(-(2**24), 2**24) if manifest.kind == EFFECTS else spec_of(manifest).draws
 
 
 def is_replayable(manifest: Manifest) -> bool:
@@ -81,6 +81,8 @@ def settings_of(analysis: Analysis) -> dict[str, Any]:
 
 def analysis_of(manifest: Manifest, **overrides: Any) -> Analysis:
     stored = {key: decode(manifest.settings.get(key)) for key in ("assume", "derive", "method")}
+    if overrides.get("regroup") is not None:  # the study's assumptions are about its own groups
+        stored["assume"] = None
     chosen = stored | {key: value for key, value in overrides.items() if value is not None}
     chosen["derive"] = checks.table(chosen["derive"] or {}, "derive")
     return Analysis(spec_of(manifest), seed=manifest.seed, **chosen)

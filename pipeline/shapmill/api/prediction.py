@@ -37,6 +37,8 @@ class Prediction(Study):
             raise InputError(f"predict must be a function, such as model.predict, not {predict!r}.")
         rows, features = _background(background, names)
         game = _MeanPrediction(predict, rows, features, _point(point, list(features)))
+        for name, key in features.items() if hasattr(rows, "columns") else ():
+            _check_category(name, game.point[name], rows[key])
         hidden, shown = dict.fromkeys(features, False), dict.fromkeys(features, True)
         super().__init__(game, hidden, shown, groups, **options)
 
@@ -88,6 +90,12 @@ def _with_columns(rows: Any, values: dict[Any, Any]) -> Any:
         if rows[column].dtype == "category":  # models read its codes
             mixed[column] = mixed[column].astype(rows[column].dtype)
     return mixed
+
+
+def _check_category(name: str, value: Any, column: Any) -> None:
+    """Pandas would turn an unknown category into a missing value."""
+    if column.dtype == "category" and value == value and value not in column.cat.categories:
+        raise InputError(f"The point's {name} is {value!r}, which is none of its categories.")
 
 
 def _background(given: Any, names: Sequence[str] | None) -> tuple[Any, dict[str, Any]]:

@@ -27,19 +27,25 @@ class Polynomials(NamedTuple):
     values: Floats  # (degrees from 1, bins)
     kurtosis: Floats
 
+    def up_to(self, most_kurtosis: float) -> "Polynomials":
+        is_tame = self.kurtosis <= most_kurtosis
+        return Polynomials(self.values[is_tame], self.kurtosis[is_tame])
+
+
+NONE = Polynomials(np.empty((0, _BINS)), np.empty(0))
+
 
 def bins_of(scores: Floats) -> Bins:
-    return ((scores - KNOTS[0]) * (_BINS / np.ptp(KNOTS))).clip(0, _BINS - 1).astype(np.int16)
+    places = (scores - KNOTS[0]) * (_BINS / np.ptp(KNOTS))
+    return np.asarray(places.clip(0, _BINS - 1), dtype=np.int16)
 
 
-def polynomials(quantiles: Floats, most_kurtosis: float) -> Polynomials:
+def polynomials(quantiles: Floats) -> Polynomials:
     """In the input itself or, if its tails are heavy, in its normal score."""
     found = _orthonormal(np.interp(_SCORES, KNOTS, quantiles - np.median(quantiles)))
     if len(found) > 1 and _WEIGHTS @ found[0] ** 4 > _LIGHT_TAILS:
         found = _orthonormal(_SCORES)
-    kurtosis = np.square(found**2) @ _WEIGHTS
-    is_tame = kurtosis <= most_kurtosis
-    return Polynomials(found[is_tame], kurtosis[is_tame])
+    return Polynomials(found, np.square(found**2) @ _WEIGHTS)
 
 
 def _orthonormal(variable: Floats) -> Floats:

@@ -3,94 +3,110 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Floats, Ints
 from shapmill.core.table import Table
 from shapmill.methods.effects.control import ControlVariate
-from shapmill.methods.effects.designs import EFFECT, Design, choose_design
-from shapmill.methods.effects.draws import Draws
-from shapmill.methods.effects.hierarchy import Hierarchy
-from shapmill.methods.effects.tally import Estimate, Tally
-from shapmill.study.effects.inputs import Inputs
-from shapmill.study.effects.points import SCRAMBLES
+from shapmill.methods.effects.crossfit import Sample
+from shapmill.methods.effects.designs import EFFECT
+from shapmill.methods.effects.means import LEAST_SCRAMBLES, Estimate
+from shapmill.methods.effects.rounds import Rounds
+from shapmill.methods.effects.tally import Tally
 
-LEAST_DRAWS = SCRAMBLES
-_MOST_SURROGATES = 32
+LEAST_ROUNDS = LEAST_SCRAMBLES
+_FAILED, _UNFINISHED = -1, -2
+_MOST_SEARCHES = 32  # for a surrogate's terms; neighbouring cells of a large output share one
 _ROUNDING_STEPS = 8  # an output that spans no more floats than this does not vary
 
 
 class Finding(NamedTuple):
-    """With gaps, the estimate is that of the whole draws, and is no answer."""
+    """On one column. A gap is a simulation that failed, or returned NaN or infinity."""
 
-    state: Literal["estimated", "too few draws", "constant", "gaps"]
+    state: Literal["estimated", "too early", "constant", "gaps"]
     estimate: Estimate | None = None
 
     def is_within(self, tolerance: float) -> bool:
         """Whether each effect, as a share and as a variance, is known to a part of the whole."""
         if self.estimate is None:
             return False
-        reach = self.estimate.value_reach[EFFECT], self.estimate.share_reach[EFFECT]
-        return bool(
-            ((reach[0] <= tolerance * self.estimate.variance) & (reach[1] <= tolerance)).all()
-        )
+        variance, _, interval, _, share_interval = self.estimate
+        widths = np.ptp(interval[:, EFFECT], axis=0), np.ptp(share_interval[:, EFFECT], axis=0)
+        return bool((np.maximum(widths[0], widths[1] * variance) < 2 * tolerance * variance).all())
 
 
 @dataclass(frozen=True)
 class Columns:
     table: Table
-    inputs: Inputs
-    seed: int
+    rounds: Rounds
 
     @cached_property
-    def design(self) -> Design:
-        return choose_design(self.inputs, self.seed)
+    def rows(self) -> Ints:
+        """Where each simulation is in the table, for the rounds before the first unfinished one.
 
-    @cached_property
-    def draws(self) -> Draws:
-        return Draws.of(self.table, self.design)
+        Later ones are left out even if whole: how soon a simulation ends can depend on its inputs.
+        """
+        table, width = self.table, self.rounds.width
+        numbers = self.rounds.numbers(table.tasks)
+        rows = np.full(len(numbers) + 1, _UNFINISHED)
+        rows[numbers[table.failed & (numbers < len(numbers))]] = _FAILED
+        returned = np.flatnonzero(table.done & (numbers < len(numbers)))
+        rows[numbers[returned]] = returned
+        return rows[: np.argmax(rows == _UNFINISHED) // width * width].reshape(-1, width)
 
-    def levels(self, column: int) -> Floats:
-        return self.draws.levels(self.table.read_columns(slice(column, column + 1))[:, 0])
+    @property
+    def failures(self) -> int:
+        return int((self.rows == _FAILED).sum())
+
+    def levels(self, columns: slice) -> Floats:
+        """Shaped (rounds, width, columns), with NaN for each gap."""
+        levels = self.table.read_columns(columns)[self.rows.clip(0)]
+        return np.where((self.rows >= 0)[..., None] & np.isfinite(levels), levels, np.nan)
 
     def findings(self) -> Iterator[Finding]:
         """One for each column of the layout, in order."""
-        for block in self.table.column_blocks():
-            for column, values in enumerate(self.table.read_columns(block).T, start=block.start):
-                yield self._find(self.draws.levels(values), column in self._controlled)
+        for piece in self._pieces():
+            if len(self.rows) < LEAST_ROUNDS:
+                yield from [Finding("too early")] * (piece.stop - piece.start)
+            else:
+                yield from self._find(self.levels(piece))
+
+    def shares_without_gaps(self, levels: Floats) -> Floats | None:
+        """Of one column, from the draws that are whole. Leaving the others out may bias them."""
+        mixes = levels[:, : self.rounds.design.width]
+        whole = np.flatnonzero(~np.isnan(mixes).any(axis=(1, 2)))
+        if len(whole) < LEAST_ROUNDS or not (spread := np.ptp(mixes[whole])):
+            return None
+        mean = Tally.of(self.rounds.design, whole, mixes[whole] / spread).mean()
+        return np.asarray(mean.estimate(self.rounds.hierarchy, np.ones(1)).share[EFFECT, :, 0])
 
     @cached_property
     def _control(self) -> ControlVariate:
-        return ControlVariate(self.inputs, self.seed, np.arange(len(self.draws)))
+        return ControlVariate(Sample(self.rounds, len(self.rows)))
 
-    @cached_property
-    def _controlled(self) -> set[int]:
-        """Each surrogate takes a fit, so only the smallest outputs get them."""
-        chosen: set[int] = set()
-        for output in sorted(self.table.layout.outputs, key=lambda output: output.size):
-            if len(chosen) + output.size <= _MOST_SURROGATES and self._control.can_help:
-                columns = self.table.layout.columns[output.name]
-                chosen.update(range(columns.start, columns.stop))
-        return chosen
+    def _pieces(self) -> Iterator[slice]:
+        layout = self.table.layout
+        for columns in layout.columns.values():
+            size = columns.stop - columns.start
+            count = max(_MOST_SEARCHES * size // layout.width, -(-size // self.table.block_width))
+            cuts = np.linspace(columns.start, columns.stop, min(count, size) + 1).round()
+            yield from (slice(int(start), int(stop)) for start, stop in pairwise(cuts))
 
-    @cached_property
-    def _top_rows(self) -> list[int]:
-        return Hierarchy(self.inputs.grouping).families[None]
+    def _find(self, levels: Floats) -> Iterator[Finding]:
+        spread = np.ptp(levels, axis=(0, 1))
+        varies = spread > _ROUNDING_STEPS * np.spacing(np.abs(levels[0, 0]))
+        estimates = self._estimates(levels[..., varies], spread[varies])
+        for does_vary, has_gaps in zip(varies, np.isnan(spread), strict=True):
+            if does_vary:
+                yield Finding("estimated", next(estimates))
+            else:
+                yield Finding("gaps" if has_gaps else "constant")
 
-    def _find(self, levels: Floats, is_controlled: bool) -> Finding:
-        whole = np.flatnonzero(~np.isnan(levels).any(axis=1))
-        has_gaps = len(whole) < len(levels)
-        if len(whole) < LEAST_DRAWS:
-            return Finding("gaps" if has_gaps else "too few draws")
-        levels = levels[whole] if has_gaps else levels
-        spread = float(np.ptp(levels))
-        if spread <= _ROUNDING_STEPS * np.spacing(abs(levels[0, 0])):
-            return Finding("gaps" if has_gaps else "constant")
-        levels = (levels - levels[0, 0]) / spread
-        tally = Tally.of(self.design, whole, levels)
-        if is_controlled and not has_gaps:
-            tally = self._control.correct(tally, levels)
-        estimate = tally.estimate(self._top_rows).times(spread * spread)
-        return Finding("gaps" if has_gaps else "estimated", estimate)
+    def _estimates(self, levels: Floats, spread: Floats) -> Iterator[Estimate]:
+        mean = self._control.mean((levels - levels[0, 0]) / spread)
+        estimate = mean.estimate(self.rounds.hierarchy, spread**2)
+        for column in range(len(spread)):
+            yield Estimate(*(part[..., column] for part in estimate))

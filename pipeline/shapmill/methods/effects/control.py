@@ -1,149 +1,108 @@
-"""A cross-fitted surrogate g as control variate: t(f) - t(g) + E t(g) for each statistic t.
+"""Estimates with a cross-fitted surrogate g as control variate.
 
-No draw meets a surrogate that was fitted to it, so a poor one costs precision and adds no bias.
+No round meets a surrogate that was fitted to it, so a poor one costs precision and adds no bias.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, reduce
 
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints
-from shapmill.methods.effects.basis import Bins, bins_of, polynomials
-from shapmill.methods.effects.chaos import Chaos, Features, growing_fits
-from shapmill.methods.effects.designs import Design, choose_design, scores_of
-from shapmill.methods.effects.hierarchy import Hierarchy
+from shapmill.methods.effects.chaos import Chaos
+from shapmill.methods.effects.crossfit import FOLDS, CrossFit, Sample
+from shapmill.methods.effects.means import Mean
+from shapmill.methods.effects.rounds import Rounds
 from shapmill.methods.effects.tally import Tally, batches
-from shapmill.study.effects.inputs import Inputs
 from shapmill.study.effects.points import SCRAMBLES
 
-FOLDS = 4
 _MOST_INPUTS = 64
-_MOST_FITTED_SIMULATIONS = 2**14
-_MOST_TERMS = 240
-_MOST_PRODUCTS = 2**26  # of terms and points: with very many draws the surrogate stays small
-_MOST_ROUNDS, _PATIENCE = 20, 2
-_LEAST_GAIN = 0.95  # a round counts as progress if it leaves less than this of the best error
-_SPARE_INPUT_VALUES = 2**21  # drawn for the surrogate alone when inputs are dependent
+_ROUNDS_TO_TRUST_A_ZERO = 32
+_SPARE_INPUT_VALUES = 2**22  # drawn for the surrogate alone when inputs are dependent
 _LEAST_SPARE_RATIO = 4
+_CLEARLY_WORSE = 4  # keeping whichever merely looks better would make intervals too short
 
 
 @dataclass(frozen=True)
 class ControlVariate:
-    """Shared by the outputs of a study, since they have the same draws."""
+    """Shared by the outputs of a study, since they have the same rounds."""
 
-    inputs: Inputs
-    seed: int
-    draws: Ints
+    sample: Sample
 
-    @property
-    def can_help(self) -> bool:
-        """With dependent inputs E t(g) is itself sampled, and must be the better known."""
-        is_sampled = bool(self.inputs.copula.blocks)
-        return not is_sampled or len(self._spare_draws) >= _LEAST_SPARE_RATIO * len(self.draws)
+    def mean(self, levels: Floats) -> Mean:
+        """From levels shaped (rounds, width, columns)."""
+        plain = Tally.of(self.sample.rounds.design, np.arange(len(levels)), levels)
+        is_dependent = not self.sample.rounds.lone
+        if is_dependent and self._spare.count < _LEAST_SPARE_RATIO * self.sample.count:
+            return plain.mean()  # the surrogate's own effects would be no better known
+        fits = self._cross_fit.fits(levels, self._most_active(plain))
+        mean = self._by_sampling(fits, plain) if is_dependent else self._by_expansion(fits, levels)
+        # A seed's noise, for one, cancels within a draw but not among lone points.
+        does_harm = mean.squared_error > _CLEARLY_WORSE * plain.mean().squared_error
+        return plain.mean() if does_harm else mean
 
-    def correct(self, plain: Tally, levels: Floats) -> Tally:
-        """`plain` is the tally of one output's `levels`, shaped (draws, width)."""
-        fits = self._cross_fits(levels, plain)
-        if not fits:
-            return plain
-        on_draws = self._tally(fits, self.draws, self._bins)
-        if self.inputs.copula.blocks:
-            spare = self._tally(fits, self._spare_draws, self._spare_bins, self._spare_seed)
-            expected = spare.sums / spare.counts.clip(1)
-        else:
-            expected = np.array([self._effects_of(fits[s % FOLDS]) for s in range(SCRAMBLES)])
-        return Tally(plain.sums - on_draws.sums + plain.counts * expected, plain.counts)
+    def _by_sampling(self, fits: list[Chaos], plain: Tally) -> Mean:
+        """t(f) - t(g) + E t(g) for each statistic t, with the last from spare rounds of g alone."""
+        count, columns = self.sample.count, plain.sums.shape[-1]
+        spare_count = max(self._spare.count // columns, _LEAST_SPARE_RATIO * count, 2**10)
+        here = _tally(self.sample, fits, count)
+        spare = _tally(self._spare, fits, min(spare_count, self._spare.count))
+        expected = spare.sums / spare.counts.clip(1)
+        return Tally(plain.sums - here.sums + plain.counts * expected, plain.counts).mean()
 
-    @cached_property
-    def _design(self) -> Design:
-        return choose_design(self.inputs, self.seed)
+    def _by_expansion(self, fits: list[Chaos], levels: Floats) -> Mean:
+        """With g = sum c_k psi_k, orthonormal psi and r = f - g, an effect of f is exactly
 
-    @property
-    def _spare_seed(self) -> int:
-        return -1 - self.seed  # no study has it
+            sum_k portion_k (c_k^2 + 2 c_k E[r psi_k]) + the same effect of r.
 
-    @cached_property
-    def _spare_draws(self) -> Ints:
-        most = _SPARE_INPUT_VALUES // (self._design.width * max(8, len(self.inputs.marginals)))
-        return np.arange(1 << most.bit_length() >> 1)
-
-    @cached_property
-    def _bins(self) -> Bins:
-        return self._bins_at(self.seed, self.draws)
-
-    @cached_property
-    def _spare_bins(self) -> Bins:
-        return self._bins_at(self._spare_seed, self._spare_draws)
-
-    def _bins_at(self, seed: int, draws: Ints) -> Bins:
-        """Shaped (inputs, draws, width)."""
-        parts = batches(np.arange(len(draws)), self._design.width * len(self.inputs.marginals))
-        bins = [bins_of(scores_of(self.inputs, seed, draws[part])).T for part in parts]
-        return np.hstack(bins).reshape(-1, len(draws), self._design.width)
-
-    def _tally(self, fits: list[Chaos], draws: Ints, bins: Bins, seed: int | None = None) -> Tally:
-        levels = np.empty(bins.shape[1:])
-        for fold, fit in enumerate(fits):
-            for part in batches(np.flatnonzero(draws % FOLDS == fold), 16 * self._design.width):
-                levels[part] = fit.at(_points(bins, part)).reshape(len(part), -1)
-        design = self._design if seed is None else choose_design(self.inputs, seed)
-        return Tally.of(design, draws, levels)
-
-    def _effects_of(self, fit: Chaos) -> Floats:
-        """With independent inputs, each term is an interaction of variance coefficient^2."""
-        hierarchy = Hierarchy(self.inputs.grouping)
-        portions = hierarchy.portions(fit.involved(self.inputs.bits, hierarchy.n_bits))
-        return np.asarray(np.einsum("t,t...->...", fit.coefficients**2, portions))
-
-    def _cross_fits(self, levels: Floats, plain: Tally) -> list[Chaos]:
-        """One fit for each fold, all from the round that predicts best. None if none predicts."""
-        design, best = self._design, list[Chaos]()
-        used = np.arange(len(levels))[: max(SCRAMBLES, _MOST_FITTED_SIMULATIONS // design.width)]
-        features = self._features(plain, len(used))
-        if not features.tables:
-            return best
-        held_out = [self.draws[used] % FOLDS == fold for fold in range(FOLDS)]
-        rounds = zip(*(self._grow(features, used[~out], levels) for out in held_out), strict=True)
-        least, stalled = self._error(levels[used]), 0
-        for fits in islice(rounds, _MOST_ROUNDS):
-            error = sum(
-                self._error(levels[used[out]].ravel() - fit.at(_points(self._bins, used[out])))
-                for fit, out in zip(fits, held_out, strict=True)
+        The lone points estimate the expectations, and the mixes the effect of r.
+        """
+        rounds, residuals = self.sample.rounds, levels.copy()
+        for part, predicted in self.sample.predictions(fits, len(levels)):
+            residuals[part] -= predicted
+        rest = Tally.of(rounds.design, np.arange(len(levels)), residuals)
+        sums, counts = np.zeros_like(rest.sums), np.zeros_like(rest.counts)
+        for scramble in range(min(SCRAMBLES, len(levels))):
+            fit, own = fits[scramble % FOLDS], np.arange(scramble, len(levels), SCRAMBLES)
+            variances = fit.coefficients * (
+                fit.coefficients + 2 * self._overlaps(fit, own, residuals)
             )
-            stalled = 0 if error < _LEAST_GAIN * least else stalled + 1
-            if error < least:
-                best, least = list(fits), error
-            if stalled == _PATIENCE:
-                break
-        return best
+            portions = rounds.hierarchy.portions(
+                fit.features.involved(fit.terms, rounds.inputs.bits)
+            )
+            sums[scramble] = len(own) * np.tensordot(portions, variances, axes=(0, 0))
+            counts[scramble] = len(own)
+        of_residual = rest.mean().with_first_orders_bounded().with_effects_shrunk(rounds.hierarchy)
+        return Tally(sums, counts).mean() + of_residual
 
-    def _grow(self, features: Features, rows: Ints, levels: Floats) -> Iterator[Chaos]:
-        most_terms = min(_MOST_TERMS, levels[rows].size // 6, _MOST_PRODUCTS // levels.size)
-        bins = _points(self._bins, rows)
-        return growing_fits(features, bins, levels[rows], self._design.contrasts, most_terms)
+    def _overlaps(self, fit: Chaos, rounds: Ints, residuals: Floats) -> Floats:
+        """The mean of r psi_k over the lone points of some rounds."""
+        lone, sums = self.sample.rounds.lone, np.zeros_like(fit.coefficients)
+        for part in batches(rounds, len(fit.terms) * lone):
+            products = fit.features.products(fit.terms, self.sample.bins(part, start=-lone))
+            sums += products @ residuals[part, -lone:].reshape(len(part) * lone, -1)
+        return sums / (len(rounds) * lone)
 
-    def _error(self, residuals: Floats) -> float:
-        steps = residuals.reshape(-1, self._design.width) @ self._design.contrasts
-        return float((steps**2).sum())
+    @cached_property
+    def _cross_fit(self) -> CrossFit:
+        return CrossFit(self.sample)
 
-    def _features(self, plain: Tally, n_draws: int) -> Features:
-        most_kurtosis = max(4.0, n_draws / 2)
-        chosen = zip(self.inputs.marginals.values(), self._most_active(plain), strict=True)
-        return Features(
-            [polynomials(each.quantiles * is_active, most_kurtosis) for each, is_active in chosen],
-            most_kurtosis,
-        )
+    @cached_property
+    def _spare(self) -> Sample:
+        inputs, seed = self.sample.rounds.inputs, self.sample.rounds.seed
+        most = _SPARE_INPUT_VALUES // (self.sample.rounds.width * max(8, len(inputs.marginals)))
+        return Sample(Rounds(inputs, -1 - seed), 1 << most.bit_length() >> 1)  # no study's seed
 
     def _most_active(self, plain: Tally) -> Bools:
         """A group that never moves the output is left out, and so keeps its exact zero."""
-        by_group = np.abs(plain.sums).sum(axis=(0, 1))
-        activity = by_group[Hierarchy(self.inputs.grouping).leaf_rows][self.inputs.bits]
+        rounds = self.sample.rounds
+        by_group = np.abs(plain.sums).sum(axis=(0, 1, 3))
+        activity = by_group[rounds.hierarchy.leaf_rows][rounds.inputs.bits]
         ranks = np.argsort(np.argsort(-activity, kind="stable"))
-        return np.asarray((activity > 0) & (ranks < _MOST_INPUTS))
+        may_matter = (activity > 0) | (self.sample.count < _ROUNDS_TO_TRUST_A_ZERO)
+        return np.asarray(may_matter & (ranks < _MOST_INPUTS))
 
 
-def _points(bins: Bins, rows: Ints) -> Bins:
-    return bins[:, rows].reshape(len(bins), -1)
+def _tally(sample: Sample, fits: list[Chaos], count: int) -> Tally:
+    parts = (Tally.of(sample.rounds.design, *batch) for batch in sample.predictions(fits, count))
+    return reduce(Tally.__add__, parts)

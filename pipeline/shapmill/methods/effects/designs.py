@@ -11,20 +11,19 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
-from shapmill.core.masks import members_from_words, word_count, words_from_ints
+from shapmill.core.masks import word_count, words_from_ints
 from shapmill.methods.effects.hierarchy import Hierarchy
 from shapmill.methods.owen import owen_values
 from shapmill.study.effects.inputs import Inputs
 
-MOST_GROUPS_FOR_ALL_MIXES = 3
 EFFECT, FIRST_ORDER, TOTAL_ORDER = range(3)
 
 
 class Statistics(NamedTuple):
     """Unbiased for each group's effect, first-order and total variance, in the draws marked."""
 
-    values: Floats  # (draws, 3, groups)
-    is_informed: Bools
+    values: Floats  # (draws, 3, groups, columns)
+    is_informed: Bools  # (draws, 3, groups)
 
 
 class Design(Protocol):
@@ -45,25 +44,7 @@ class Design(Protocol):
         """Where each mask comes in its draw."""
 
     def statistics(self, draws: Ints, levels: Floats) -> Statistics:
-        """From one output's levels, shaped (draws, width)."""
-
-
-def choose_design(inputs: Inputs, seed: int) -> Design:
-    hierarchy = Hierarchy(inputs.grouping)
-    if inputs.are_groups_independent and hierarchy.n_bits <= MOST_GROUPS_FOR_ALL_MIXES:
-        return AllMixes(hierarchy)
-    return Chains(hierarchy, inputs, seed)
-
-
-def scores_of(inputs: Inputs, seed: int, draws: Ints) -> Floats:
-    """The normal scores of every simulation of some draws, shaped (draws x width, inputs)."""
-    design = choose_design(inputs, seed)
-    masks = design.masks(draws).reshape(len(draws) * design.width, -1)
-    redrawn = members_from_words(masks, len(inputs.grouping.leaves))[:, inputs.bits]
-    first, second = (end.repeat(design.width, axis=0) for end in inputs.ends(seed, draws))
-    if inputs.are_groups_independent:
-        return np.where(redrawn, second, first)
-    return inputs.copula.mix(first, second, redrawn)
+        """From levels shaped (draws, width, columns)."""
 
 
 @dataclass(frozen=True)
@@ -89,12 +70,13 @@ class AllMixes:
         return masks[:, 0].astype(np.int64)
 
     def statistics(self, draws: Ints, levels: Floats) -> Statistics:
-        mixes, by_mix = np.arange(self.width), np.ascontiguousarray(levels.T)
+        mixes, by_mix = np.arange(self.width), np.ascontiguousarray(levels.swapaxes(0, 1))
         game = np.stack([((by_mix - by_mix[mixes ^ each]) ** 2).mean(axis=0) / 2 for each in mixes])
         own = self.hierarchy.members @ (1 << np.arange(self.hierarchy.n_bits))
         effects = owen_values(self.hierarchy.grouping.nest, lambda masks: game[masks])
-        values = np.stack([effects, game[-1] - game[mixes[-1] ^ own], game[own]]).transpose(2, 0, 1)
-        return Statistics(values, np.ones(values.shape, dtype=np.bool_))
+        values = np.stack([effects, game[-1] - game[mixes[-1] ^ own], game[own]])
+        values = np.moveaxis(values, 2, 0)
+        return Statistics(values, np.ones(values.shape[:3], dtype=np.bool_))
 
 
 @dataclass(frozen=True)
@@ -132,13 +114,17 @@ class Chains:
         """
         starts = self._starts(draws)
         stops = starts + self.hierarchy.sizes
-        before, after = (np.take_along_axis(levels, at, axis=1) for at in (starts, stops))
+        before, after = (levels[np.arange(len(draws))[:, None], at] for at in (starts, stops))
         step, middle = before - after, (before + after) / 2
         forward, backward = (levels[:, :1] - middle) * step, (middle - levels[:, -1:]) * step
         is_first, is_last = starts == 0, stops == self.hierarchy.n_bits
         always = np.ones_like(is_first)
         if self.inputs.are_groups_independent:
-            values = (forward + backward) / 2, np.where(is_last, forward, backward), step**2 / 2
+            values = (
+                (forward + backward) / 2,
+                np.where(is_last[..., None], forward, backward),
+                step**2 / 2,
+            )
             is_informed = always, is_first | is_last, always
         else:
             values, is_informed = (forward, forward, forward), (always, is_last, is_first)

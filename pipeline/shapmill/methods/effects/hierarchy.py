@@ -27,6 +27,10 @@ class Hierarchy:
             families.setdefault(rows.get(group.parent), []).append(row)
         return families
 
+    @property
+    def top_rows(self) -> list[int]:
+        return self.families[None]
+
     @cached_property
     def leaf_rows(self) -> list[int]:
         return [row for row in range(len(self.grouping.groups)) if row not in self.families]
@@ -68,5 +72,5 @@ class Hierarchy:
         for parent, rows in self.families.items():
             split = is_touched[:, rows] / is_touched[:, rows].sum(axis=1, keepdims=True).clip(1)
             effects[:, rows] = split if parent is None else split * effects[:, [parent]]
-        is_inside = counts == involved.sum(axis=1, keepdims=True)
+        is_inside = is_touched & (counts == involved.sum(axis=1, keepdims=True))
         return np.stack([effects, is_inside, is_touched], axis=1)

@@ -1,4 +1,4 @@
-"""Draw after draw, until the budget is spent or the intervals are narrow enough."""
+"""Round after round, until the budget is spent or the intervals are narrow enough."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,56 +9,54 @@ from shapmill.core.errors import InputError
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
-from shapmill.methods.effects.columns import LEAST_DRAWS, Columns
-from shapmill.methods.effects.designs import Design
-from shapmill.study.effects.inputs import Inputs
+from shapmill.methods.effects.columns import LEAST_ROUNDS, Columns
+from shapmill.methods.effects.rounds import Rounds
 
-DEFAULT_DRAWS = 256
+DEFAULT_ROUNDS = 256
 MOST_SIMULATIONS = 2**25
 _MOST_WITHOUT_BUDGET = 2**22
-_FIRST_CHECK = 64  # draws; a spread seen in fewer is too often small by luck
+_FIRST_CHECK = 32  # rounds; a spread seen in fewer is too often small by luck
 
 
-def draws_allowed(design: Design, budget: int | None, has_tolerance: bool) -> int:
+def rounds_allowed(width: int, budget: int | None, has_tolerance: bool) -> int:
     if budget is None:
-        return _MOST_WITHOUT_BUDGET // design.width if has_tolerance else DEFAULT_DRAWS
-    if not LEAST_DRAWS * design.width <= budget <= MOST_SIMULATIONS:
+        return _MOST_WITHOUT_BUDGET // width if has_tolerance else DEFAULT_ROUNDS
+    if not LEAST_ROUNDS * width <= budget <= MOST_SIMULATIONS:
         raise InputError(
-            f"The budget must be from {LEAST_DRAWS * design.width:,} ({LEAST_DRAWS} draws of "
-            f"{design.width} simulations) to {MOST_SIMULATIONS:,}, not {budget:,}. "
-            f"{DEFAULT_DRAWS * design.width:,} is a good start; fewer groups need less."
+            f"The budget must be from {LEAST_ROUNDS * width:,} ({LEAST_ROUNDS} rounds of "
+            f"{width} simulations) to {MOST_SIMULATIONS:,}, not {budget:,}. "
+            f"{DEFAULT_ROUNDS * width:,} is a good start; fewer groups need less."
         )
-    return budget // design.width
+    return budget // width
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    inputs: Inputs
-    seed: int
+    rounds: Rounds
     layout: Callable[[], Layout]
     tolerance: float
 
     def ends_run(self, rows: Rows) -> bool:
-        """When more draws are of no use. They mend no gap, but may show a rare event."""
-        columns = Columns(Table.of(rows, self.layout()), self.inputs, self.seed)
-        return all(
-            finding.state == "gaps"
-            or (finding.state == "constant" and len(columns.draws) * self.tolerance >= 3)
-            or finding.is_within(self.tolerance)
-            for finding in columns.findings()
-        )
+        """When more rounds are of no use. They mend no gap, but may show a rare event."""
+        columns = Columns(Table.of(rows, self.layout()), self.rounds)
+        does_vary = False
+        for finding in columns.findings():
+            if finding.state == "estimated" and not finding.is_within(self.tolerance):
+                return False
+            does_vary |= finding.state != "constant"
+        return does_vary or len(columns.rows) >= DEFAULT_ROUNDS
 
 
-class DrawPlan:
-    """Tasks are numbered draw by draw. With a goal, it waits for each stage before the next."""
+class RoundPlan:
+    """Simulations in the order of their numbers. With a goal, each stage ends before the next."""
 
-    def __init__(self, design: Design, most_draws: int, goal: Tolerance | None = None) -> None:
+    def __init__(self, rounds: Rounds, most_rounds: int, goal: Tolerance | None = None) -> None:
         self.learns_from_values = goal is not None
-        self._design, self._goal = design, goal
-        self._is_told = np.zeros(most_draws * design.width, dtype=np.bool_)
+        self._rounds, self._goal = rounds, goal
+        self._is_told = np.zeros(most_rounds * rounds.width, dtype=np.bool_)
         self._rows: list[Rows] = []
         self._next, self._end = 0, len(self._is_told)
-        self._stage_end = min(self._end, _FIRST_CHECK * design.width) if goal else self._end
+        self._stage_end = min(self._end, _FIRST_CHECK * rounds.width) if goal else self._end
         self._unasked, self._in_flight = self._end, 0
 
     @property
@@ -66,8 +64,8 @@ class DrawPlan:
         return self._unasked
 
     def tell(self, rows: Rows) -> None:
-        width = self._design.width
-        numbers = rows.tasks.draws * width + self._design.positions(rows.tasks.masks)
+        width = self._rounds.width
+        numbers = self._rounds.numbers(rows.tasks)
         numbers = np.unique(numbers[numbers < self._end])
         numbers = numbers[~self._is_told[numbers]]
         self._is_told[numbers] = True
@@ -90,9 +88,7 @@ class DrawPlan:
             numbers = np.concatenate([numbers, new])
         self._unasked -= len(numbers)
         self._in_flight += len(numbers)
-        draws, positions = np.divmod(numbers, self._design.width)
-        distinct, which = np.unique(draws, return_inverse=True)
-        return Tasks(self._design.masks(distinct)[which, positions], draws)
+        return self._rounds.tasks(numbers)
 
     def _advance(self, goal: Tolerance) -> None:
         if self._in_flight or not self._unasked:
@@ -103,11 +99,11 @@ class DrawPlan:
         if goal.ends_run(self._rows[0]):
             self._unasked = 0
         else:
-            width = self._design.width
+            width = self._rounds.width
             self._stage_end = min(self._end, _next_check(self._stage_end // width) * width)
 
 
-def _next_check(draws: int) -> int:
-    """64, 96, 128, 192 and so on: each look is a chance to stop on a lucky interval."""
-    half_power = 1 << draws.bit_length() >> 2
-    return (draws // half_power + 1) * half_power
+def _next_check(rounds: int) -> int:
+    """32, 48, 64, 96 and so on: each look is a chance to stop on a lucky interval."""
+    half_power = 1 << rounds.bit_length() >> 2
+    return (rounds // half_power + 1) * half_power

@@ -11,7 +11,8 @@ from shapmill.core.table import Table
 from shapmill.methods.effects import remarks
 from shapmill.methods.effects.columns import Columns, Finding
 from shapmill.methods.effects.designs import EFFECT, FIRST_ORDER, TOTAL_ORDER
-from shapmill.methods.effects.tally import Estimate
+from shapmill.methods.effects.means import Estimate
+from shapmill.methods.effects.rounds import Rounds
 from shapmill.study.effects.inputs import Inputs
 
 _MEASURES = {"first_order": FIRST_ORDER, "total_order": TOTAL_ORDER}
@@ -21,7 +22,7 @@ def reduce_effects(
     table: Table, inputs: Inputs, seed: int, takes_seed: bool, tolerance: float | None = None
 ) -> Decomposition:
     """`tolerance` is what the latest run aimed for, so that a miss can be pointed out."""
-    columns = Columns(table, inputs, seed)
+    columns = Columns(table, Rounds(inputs, seed))
     findings = list(columns.findings())
     attributions = (
         _attribution(columns, output, findings[table.layout.columns[output.name]])
@@ -39,8 +40,8 @@ def reduce_effects(
 
 
 def _attribution(columns: Columns, output: Output, findings: Sequence[Finding]) -> Attribution:
-    shown = (_shown(finding, len(columns.inputs.grouping.groups)) for finding in findings)
-    variance, value, value_reach, share, share_reach = (
+    shown = (_shown(finding, len(columns.rounds.inputs.grouping.groups)) for finding in findings)
+    variance, value, interval, share, share_interval = (
         np.stack(cells, axis=-1).reshape((*np.shape(cells[0]), *output.shape))
         for cells in zip(*shown, strict=True)
     )
@@ -52,21 +53,21 @@ def _attribution(columns: Columns, output: Output, findings: Sequence[Finding]) 
         total=variance,
         value=value[EFFECT],
         share=share[EFFECT],
-        interval=_around(value[EFFECT], value_reach[EFFECT]),
-        share_interval=_around(share[EFFECT], share_reach[EFFECT]),
+        interval=_ends(interval, EFFECT),
+        share_interval=_ends(share_interval, EFFECT),
         measures={name: share[at] for name, at in _MEASURES.items()},
-        measure_intervals={k: _around(share[at], share_reach[at]) for k, at in _MEASURES.items()},
+        measure_intervals={name: _ends(share_interval, at) for name, at in _MEASURES.items()},
         notes=tuple(remarks.on_output(columns, output, findings)),
     )
 
 
 def _shown(finding: Finding, n_groups: int) -> Estimate:
-    if finding.state == "estimated" and finding.estimate is not None:
+    if finding.estimate is not None:
         return finding.estimate
-    nothing = np.full((3, n_groups), np.nan)
-    variance = 0.0 if finding.state == "constant" else np.nan
-    return Estimate(variance, np.full_like(nothing, variance), nothing, nothing, nothing)
+    ends = np.full((2, 3, n_groups), np.nan)
+    variance = np.array(0.0 if finding.state == "constant" else np.nan)
+    return Estimate(variance, np.full_like(ends[0], variance), ends, ends[0], ends)
 
 
-def _around(centre: Floats, reach: Floats) -> Floats:
-    return np.stack([centre - reach, centre + reach], axis=1)
+def _ends(interval: Floats, measure: int) -> Floats:
+    return interval[:, measure].swapaxes(0, 1)

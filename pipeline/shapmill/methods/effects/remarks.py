@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shapmill.core.arrays import Bools
+from shapmill.core.arrays import Bools, Floats
 from shapmill.core.errors import listing
 from shapmill.core.outputs import Output
 from shapmill.core.units import counted
-from shapmill.methods.effects.columns import LEAST_DRAWS, Columns, Finding
-from shapmill.methods.effects.designs import EFFECT, scores_of
+from shapmill.methods.effects.columns import LEAST_ROUNDS, Columns, Finding
 from shapmill.study.effects.inputs import Inputs
 
-_FEW_DRAWS = 32
+_FEW_ROUNDS = 16
 _MOST_LOCATED_VALUES = 2**21
 _FALSE_ALARMS = 0.01
 
@@ -30,19 +29,19 @@ def on_study(
     columns: Columns, findings: Sequence[Finding], takes_seed: bool, tolerance: float | None
 ) -> Iterator[str]:
     estimated = [finding for finding in findings if finding.state == "estimated"]
-    count, width = len(columns.draws), columns.design.width
-    if count < LEAST_DRAWS:
-        yield f"Effects need {LEAST_DRAWS} whole draws of {width} simulations, and have {count}."
+    count, width = len(columns.rows), columns.rounds.width
+    if count < LEAST_ROUNDS:
+        yield f"Effects need {LEAST_ROUNDS} whole rounds of {width} simulations, and have {count}."
     if not estimated:
         return
-    yield f"Estimated from {counted(count, 'draw')} of {width} simulations."
-    if count < _FEW_DRAWS:
-        yield f"With under {_FEW_DRAWS} draws the intervals are rough. Raise the budget."
+    yield f"Estimated from {counted(count, 'round')} of {width} simulations."
+    if count < _FEW_ROUNDS:
+        yield f"With under {_FEW_ROUNDS} rounds the intervals are rough. Raise the budget."
     if tolerance and not all(finding.is_within(tolerance) for finding in estimated):
         yield f"The tolerance of {tolerance:g} is not met yet."
-    if columns.inputs.grouping.is_nested:
+    if columns.rounds.inputs.grouping.is_nested:
         yield "An inner group's figure is its Owen effect: its part of its parent's effect."
-    if not columns.inputs.are_groups_independent:
+    if not columns.rounds.inputs.are_groups_independent:
         yield (
             "With dependent inputs, a first-order index includes what a group reveals of the "
             "others and a total index leaves out what they reveal of it, so it may be the smaller."
@@ -55,7 +54,7 @@ def on_study(
 
 
 def on_output(columns: Columns, output: Output, findings: Sequence[Finding]) -> Iterator[str]:
-    states = [finding.state for finding in findings]
+    states: list[str] = [finding.state for finding in findings]
 
     def subject(state: str) -> str:
         others = states.count(state) - 1
@@ -63,45 +62,39 @@ def on_output(columns: Columns, output: Output, findings: Sequence[Finding]) -> 
         return f"{name} (like {counted(others, 'other cell')})" if others else name
 
     if "constant" in states:
-        yield f"{subject('constant')} is constant in every draw, so it has no variance to explain."
+        yield f"{subject('constant')} is constant, so it has no variance to explain."
     if "gaps" in states:
-        cell = states.index("gaps")
-        is_gap = np.isnan(columns.levels(columns.table.layout.columns[output.name].start + cell))
-        yield from _on_gaps(columns, subject("gaps"), is_gap, findings[cell])
-    if any(
-        f.state == "estimated" and f.estimate and np.isnan(f.estimate.share_reach[1:]).any()
-        for f in findings
-    ):
-        yield "Too few draws inform some Sobol' indices for a value or interval. Raise the budget."
+        column = columns.table.layout.columns[output.name].start + states.index("gaps")
+        yield from _on_gaps(columns, subject("gaps"), columns.levels(slice(column, column + 1)))
+    estimates = [finding.estimate for finding in findings if finding.estimate is not None]
+    if any(np.isnan(estimate.share_interval).any() for estimate in estimates):
+        yield "Some figures rest on too few draws for a value or an interval. Raise the budget."
 
 
-def _on_gaps(columns: Columns, subject: str, is_gap: Bools, finding: Finding) -> Iterator[str]:
-    failed = columns.draws.failures
+def _on_gaps(columns: Columns, subject: str, levels: Floats) -> Iterator[str]:
+    is_gap, failed = np.isnan(levels[:, :, 0]), columns.failures
     counts = {"failed": failed, "returned NaN or infinity": int(is_gap.sum()) - failed}
     causes = " and ".join(f"{count:,} {cause}" for cause, count in counts.items() if count)
+    remedy = "Rerun failures with --retry-failed, or keep" if failed else "Keep"
     yield (
         f"{subject} gets no effects: of {is_gap.size:,} simulations, {causes}, and leaving those "
-        "out could bias the answer. Rerun failures with --retry-failed, or keep the inputs to "
-        "where the output is defined."
+        f"out could bias the answer. {remedy} the inputs to where the output is defined."
     )
     if places := _locations(columns, is_gap):
-        yield f"They gather where {listing(places)}."
-    if finding.estimate is not None:
-        shares = zip(columns.inputs.grouping.groups, finding.estimate.share[EFFECT], strict=True)
-        yield (
-            f"Not the answer, but as a guide: the {int((~is_gap.any(axis=1)).sum()):,} draws with "
-            f"no gap give {listing(f'{group.name} {share:.2f}' for group, share in shares)}."
-        )
+        yield f"The gaps gather where {listing(places)}."
+    if (shares := columns.shares_without_gaps(levels)) is not None:
+        named = zip(columns.rounds.inputs.grouping.groups, shares, strict=True)
+        guide = listing(f"{group.name} {share:.0%}" for group, share in named)
+        yield f"Not the answer, but as a guide: the draws with no gap give {guide}."
 
 
 def _locations(columns: Columns, is_gap: Bools) -> list[str]:
-    """Inputs that are unusually high or low in the gaps. A draw counts once, being one sample."""
-    names = list(columns.inputs.marginals)
-    draws = np.flatnonzero(is_gap.any(axis=1))
-    draws = draws[: max(1, _MOST_LOCATED_VALUES // (is_gap.shape[1] * len(names)))]
-    ranks = ndtr(scores_of(columns.inputs, columns.seed, draws)).reshape(len(draws), -1, len(names))
-    in_gaps = ranks.mean(axis=1, where=is_gap[draws, :, None])
-    surprise = (in_gaps.mean(axis=0) - 0.5) * np.sqrt(12 * len(draws))
+    """Inputs that are unusually high or low in the gaps. A round counts as one observation."""
+    names = list(columns.rounds.inputs.marginals)
+    rounds = np.flatnonzero(is_gap.any(axis=1))
+    rounds = rounds[: max(1, _MOST_LOCATED_VALUES // (is_gap.shape[1] * len(names)))]
+    ranks = ndtr(columns.rounds.scores(rounds)).mean(axis=1, where=is_gap[rounds, :, None])
+    surprise = (ranks.mean(axis=0) - 0.5) * np.sqrt(12 * len(rounds))
     return [
         f"{name} is {'high' if score > 0 else 'low'}"
         for name, score in zip(names, surprise, strict=True)

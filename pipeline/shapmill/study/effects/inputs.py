@@ -11,7 +11,9 @@ from shapmill.core import checks
 from shapmill.core.arrays import Floats, Ints
 from shapmill.core.encoding import decode, encode
 from shapmill.core.errors import InputError, listing, suggest
+from shapmill.core.masks import members_from_words
 from shapmill.core.mixer import Parameters
+from shapmill.core.tasks import Tasks
 from shapmill.study.effects.copula import ROUNDING, Copula, correlation_of, parse_correlation
 from shapmill.study.effects.marginals import Marginal, sample_of
 from shapmill.study.effects.points import uniforms
@@ -20,7 +22,7 @@ from shapmill.study.parameters import describe_changes
 from shapmill.study.spec import COUNTERFACTUAL, Spec
 
 MOST_INPUTS = 2000
-_PROBED_DRAWS = np.array([0, 1, 4095])
+_PROBED_DRAWS = np.array([0, -1, 4095])
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,17 @@ class Inputs:
     def are_groups_independent(self) -> bool:
         return all(np.ptp(self.bits[block]) == 0 for block in self.copula.blocks)
 
-    def ends(self, seed: int, draws: Ints) -> tuple[Floats, Floats]:
-        """The normal scores of A and of B, each shaped (draws, inputs)."""
-        points = uniforms(seed, draws, range(2 * len(self.marginals)))
-        return self.copula.scores(points[:, ::2]), self.copula.scores(points[:, 1::2])
+    def scores(self, seed: int, tasks: Tasks) -> Floats:
+        """The normal scores of each task's inputs, shaped (tasks, inputs)."""
+        draws, which = np.unique(tasks.draws, return_inverse=True)
+        count = len(self.marginals)
+        scores = self.copula.scores(uniforms(seed, draws, range(count)))[which]
+        mixed = np.flatnonzero(tasks.masks.any(axis=1))
+        draws, which = np.unique(tasks.draws[mixed], return_inverse=True)
+        second = self.copula.scores(uniforms(seed, draws, range(count, 2 * count)))[which]
+        redrawn = members_from_words(tasks.masks[mixed], len(self.grouping.leaves))[:, self.bits]
+        scores[mixed] = self.copula.mix(scores[mixed], second, redrawn)
+        return scores
 
     def priorities(self, seed: int, draws: Ints) -> Floats:
         """A uniform number for each draw and group, from which its order of groups follows."""

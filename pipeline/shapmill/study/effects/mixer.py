@@ -5,10 +5,9 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from shapmill.core.masks import coalition_name, members_from_words
+from shapmill.core.masks import coalition_name
 from shapmill.core.mixer import Parameters
 from shapmill.core.tasks import Tasks
 from shapmill.study.effects.inputs import Inputs
@@ -35,16 +34,7 @@ class InputsMixer:
         return deepcopy(self.inputs.fixed) if self.inputs.fixed else {}
 
     def _columns(self, tasks: Tasks) -> dict[str, NDArray[Any]]:
-        inputs = self.inputs
-        draws, which = np.unique(tasks.draws, return_inverse=True)
-        first, second = inputs.ends(self.seed, draws)
-        redrawn = members_from_words(tasks.masks, len(inputs.grouping.leaves))[:, inputs.bits]
-        if not inputs.are_groups_independent:
-            scores = inputs.copula.mix(first[which], second[which], redrawn)
-            marginals = enumerate(inputs.marginals.items())
-            return {name: marginal.at(scores[:, j]) for j, (name, marginal) in marginals}
-        # Quantiles can be slow, and here a draw has only two of each input.
-        return {
-            name: np.where(redrawn[:, j], each.at(second[:, j])[which], each.at(first[:, j])[which])
-            for j, (name, each) in enumerate(inputs.marginals.items())
-        }
+        columns = zip(
+            self.inputs.marginals.items(), self.inputs.scores(self.seed, tasks).T, strict=True
+        )
+        return {name: marginal.at(scores) for (name, marginal), scores in columns}

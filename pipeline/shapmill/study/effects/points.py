@@ -1,11 +1,12 @@
 """Scrambled Sobol' points, addressed by draw. These formulas are part of the store format.
 
-Draw k is point k // 8 of scramble k % 8. Only Joe and Kuo's direction numbers come from SciPy;
-the scrambling is a hash, so no library's random generator has a say in it.
+Draw k is point k // 8 of scramble k % 8, and draws -1, -2 and so on do the same with eight further
+scrambles. Only Joe and Kuo's direction numbers come from SciPy; the scrambling is a hash, so no
+library's random generator has a say in it.
 """
 
 from functools import lru_cache
-from hashlib import blake2b
+from hashlib import shake_128
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +20,11 @@ _MIRRORED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)],
 
 def uniforms(seed: int, draws: Ints, dimensions: range) -> Floats:
     """Shaped (draws, dimensions). Each point is uniform, and scrambles are independent."""
-    index, scramble = np.divmod(draws, SCRAMBLES)
+    index, scramble = np.divmod(np.where(draws < 0, -1 - draws, draws), SCRAMBLES)
     digits = np.zeros((len(draws), len(dimensions)), dtype=np.uint32)
     for bit in range(int(index.max(initial=0)).bit_length()):
         digits[index >> bit & 1 == 1] ^= _direction(bit, dimensions)
-    shift, factor = _keys(seed, dimensions)[:, scramble]
+    shift, factor = _keys(seed, dimensions)[:, scramble + SCRAMBLES * (draws < 0)]
     return (_mirrored(_scrambled(digits, shift, factor)) + 0.5) / 2**32
 
 
@@ -51,6 +52,6 @@ def _direction(bit: int, dimensions: range) -> _Digits:
 @lru_cache(maxsize=16)
 def _keys(seed: int, dimensions: range) -> _Digits:
     """Two words for each scramble and dimension, shaped (2, scrambles, dimensions)."""
-    hashes = (blake2b(f"{seed}:{d}".encode(), digest_size=8 * SCRAMBLES) for d in dimensions)
-    words = np.frombuffer(b"".join(each.digest() for each in hashes), dtype="<u4")
-    return np.ascontiguousarray(words.reshape(-1, SCRAMBLES, 2).T)
+    hashes = (shake_128(f"{seed}:{d}".encode()).digest(16 * SCRAMBLES) for d in dimensions)
+    words = np.frombuffer(b"".join(hashes), dtype="<u4")
+    return np.ascontiguousarray(words.reshape(-1, 2 * SCRAMBLES, 2).T)
