@@ -11,7 +11,7 @@ import zarr
 
 import shapmill as sm
 from shapmill.store.lock import WriterLock
-from support.studies import calls, interacting_values, shapmill, values, write_study
+from support.studies import calls, interacting_values, shapmill, start, values, write_study
 
 
 def run(study):
@@ -70,12 +70,44 @@ def test_damage_to_what_is_not_a_result_costs_none(study, chunk):
 
 
 @pytest.mark.parametrize("file", ["zarr.json", "study/zarr.json"])
-def test_damaged_metadata_is_refused_and_left_alone(study, file):
-    target = study.with_suffix(".zarr") / file
-    target.write_text(damaged := target.read_text().replace('"x1"', '"x7"'))
+def test_damaged_metadata_is_read_from_its_spare_and_never_guessed(study, file):
+    store = study.with_suffix(".zarr")
+    damaged = (store / file).read_text().replace('"x1"', '"x7"')
+    (store / file).write_text(damaged)
+    assert "x7" not in str(sm.report(store))
+    assert run(study).simulations == sum(calls(study.parent).values()) == 64
+    assert "x7" not in (store / file).read_text()
+
+    for target in (store / file, *store.glob("study/spare-*")):
+        target.write_text(damaged)
     with pytest.raises(sm.InputError, match="damaged"):
         run(study)
-    assert target.read_text() == damaged
+    assert (store / file).read_text() == damaged
+
+
+def test_runs_that_race_for_an_empty_folder_leave_one_good_store(tmp_path):
+    study = write_study(tmp_path, body="time.sleep(0.1)")
+    (tmp_path / "study.zarr").mkdir()
+    for process in [start("run", study, "--workers", 0) for _ in range(3)]:
+        errors = process.communicate()[1]
+        assert process.returncode == 0 or "already being written" in errors, errors
+    assert calls(tmp_path) == dict.fromkeys(range(16), 1)
+
+
+@pytest.mark.parametrize("stored", [True, False])
+@pytest.mark.parametrize("budget", [None, 40])
+def test_a_first_nan_may_stand_for_an_array(tmp_path, stored, budget):
+    returns = '{"path": float("nan") if mask == 0 else [mask, 1], "y": sum(x)}'
+    study = sm.Study.from_file(
+        write_study(tmp_path, n=6, body="time.sleep(0.3 * (mask == 63))", returns=returns)
+    )
+    result = study.run(tmp_path / "s.zarr" if stored else None, workers=0, budget=budget)
+    assert (result.simulations, result.failed) == (budget or 64, 0)
+    assert values(result, "y") == pytest.approx([1] * 6, abs=1e-4)
+    assert result.to_dict()["outputs"]["path"]["counterfactual"] == [63, 1]
+    if stored:
+        data = xarray.open_zarr(tmp_path / "s.zarr")
+        assert np.array_equal(data["values"].sel(output="path[0]")[1:], data["mask"][1:, 0])
 
 
 def test_a_newer_format_is_refused(study):
@@ -88,7 +120,7 @@ def test_a_newer_format_is_refused(study):
 def test_what_is_not_a_store_is_left_alone(tmp_path):
     study = write_study(tmp_path / "study")
     zarr.create_group(tmp_path / "theirs.zarr").create_array("mask", shape=(2,), dtype="f8")
-    for path in (study.parent, tmp_path / "theirs.zarr", study):
+    for path in (study.parent, tmp_path / "theirs.zarr", study.with_name("model.py")):
         before = sorted(tmp_path.rglob("*"))
         for command in (["run", study, "--store", path], ["report", path]):
             assert "not a shapmill store" in shapmill(*command, expect=2).stderr

@@ -99,3 +99,20 @@ def test_retries_take_the_place_of_their_failures_in_a_spent_budget(tmp_path):
     (tmp_path / "mended").touch()
     result = study.run(tmp_path / "s.zarr", workers=0, budget=100, retry_failed=True)
     assert (result.simulations, result.failed, set(calls(tmp_path))) == (100, 0, tried)
+
+
+def test_with_assumptions_any_budget_gives_bounds(tmp_path):
+    result = sm.Study.from_file(write_study(tmp_path, n=3, extra=MONOTONE)).run(workers=0, budget=5)
+    assert result.simulations == 5
+    for group, truth in zip(groups_of(result), (2, 3, 4), strict=True):
+        assert group["value"] is None and group["bounds"][0] <= truth <= group["bounds"][1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"extra": MONOTONE}, {"extra": "[assume]\nrange = [0, inf]"}, {"body": "assert mask != 4095"}],
+    ids=["contradicted", "open", "failed endpoint"],
+)
+def test_a_tolerance_that_bounds_cannot_meet_does_not_run_everything(tmp_path, options):
+    study = write_study(tmp_path, n=12, returns=CURVED, **options)
+    assert sm.Study.from_file(study).run(workers=0, tolerance=0.1).simulations < 1000

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import shapmill as sm
-from support.studies import calls, values, write_study
+from shapmill.core.mixer import simulation_seed
+from support.studies import calls, shapmill, values, write_study
 
 
 def groups_of(result):
@@ -82,3 +83,29 @@ def test_a_failed_draw_is_disclosed_and_spares_the_point_value(tmp_path):
 def test_draws_of_a_parameter_in_no_group_are_refused():
     with pytest.raises(sm.InputError, match=r"'scale' changes .* no group"):
         product_study({"counterfactual": {"scale": [1, 2]}})
+
+
+@pytest.mark.parametrize("failing", [3, 7])
+def test_a_failure_in_one_replicate_spares_the_others(tmp_path, failing):
+    body = f"assert (mask, seed) != ({failing}, {simulation_seed(0, 1)})"
+    study = write_study(tmp_path, n=3, body=body, simulator="replicates = 5")
+    result = sm.Study.from_file(study).run(workers=0)
+    assert values(result) == pytest.approx([2, 3, 4]) and "4 of 5 replicates" in str(result)
+    assert result.to_dict()["outputs"]["output"]["status"] == "partial"
+
+
+def test_a_budget_too_small_for_added_replicates_is_refused(tmp_path):
+    run(tmp_path, 2, n=8, budget=120)
+    with pytest.raises(sm.InputError, match="Raise it by 80"):
+        run(tmp_path, 4, n=8, budget=160)
+    assert "over 4 replicates" in str(run(tmp_path, 4, n=8, budget=240))
+
+
+def test_imported_replicates_may_have_any_numbers(tmp_path):
+    store = tmp_path / "s.zarr"
+    for name, rows in (("a", "0,1,0\n1,1,2\n0,2,0\n1,2,4"), ("b", "0,99999,0\n1,99999,9\n1,1,2")):
+        (tmp_path / f"{name}.csv").write_text(f"A,replicate,output\n{rows}")
+        shapmill("import", tmp_path / f"{name}.csv", "--store", store, "--groups", "A")
+    assert values(sm.report(store)) == [5]
+    shapmill("export", store, tmp_path / "all.csv")
+    assert "Added 0" in shapmill("import", tmp_path / "all.csv", "--store", store).stderr

@@ -96,7 +96,7 @@ REFUSED = [
     ("A,y\n0,1.5\n1,(0.2)\n", None, "not a number"),
     ("A,y\n0,2,5\n1,2,7\n", None, "Row 2, column 3 .* no name"),
     ("A,y,y\n0,2,5\n1,2,7\n", None, "Columns 2 and 3 are both named 'y'"),
-    ("A,replicate,y\n0,0.5,5\n1,0,7\n", None, "replicates are numbered"),
+    ("A,replicate,y\n0,0.5,5\n1,0,7\n", None, "must be whole numbers"),
     ("0,0,5\n1,0,7\n", None, "names above it"),
     ("A,B\n0,0\n1,0\n", ["A", "B"], "No column holds results"),
     ("A,y\n", None, "no table"),

@@ -12,9 +12,9 @@ from shapmill.api.simulators import build_simulator
 from shapmill.core.coalition_text import parse_coalition
 from shapmill.core.errors import InputError, listing
 from shapmill.core.tasks import Tasks
-from shapmill.execution.in_process import loaded_here
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
+from shapmill.execution.simulator.here import loaded_here
 from shapmill.store.manifest import Manifest
 
 

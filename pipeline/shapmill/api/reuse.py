@@ -8,10 +8,10 @@ import numpy as np
 
 from shapmill.api.resuming import StorePath, bulleted, model_changes, seed_changes
 from shapmill.core.arrays import Ints
+from shapmill.core.conform import MismatchError, conform
 from shapmill.core.errors import InputError
 from shapmill.core.table import first_appearances
 from shapmill.core.tasks import Rows, Tasks
-from shapmill.execution.conform import MismatchError, conform
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 

@@ -20,7 +20,6 @@ from shapmill.execution.loop import Loop
 from shapmill.execution.progress import say, showing_progress
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.fingerprint import VARIABLE, VARIES
 from shapmill.store.log import Log, MemoryLog
 from shapmill.store.manifest import Manifest
 
@@ -40,16 +39,16 @@ def run_plan(
     stored, recorder = log.table(), Recorder(log, job.mixer)
     given_up = stored.failed & ~(retry_failed | early_stop.essential(stored.tasks))
     # A retry takes the place of its failure, in the budget as in the table.
-    plan = make_plan(int((stored.done | given_up).sum()), lambda: recorder.manifest.layout)
+    plan = make_plan(int((stored.done | given_up).sum()), lambda: recorder.layout)
     plan.tell(stored.rows(stored.done | given_up, with_values=plan.learns_from_values))
     _announce(int(stored.done.sum()), plan, log)
 
     def check(rows: Rows) -> None:
         nonlocal check_layout
         early_stop(rows)
-        if recorder.manifest.layout.outputs:
+        if recorder.layout.outputs:
             first_check, check_layout = check_layout, lambda _: None
-            first_check(recorder.manifest.layout)
+            first_check(recorder.layout)
 
     timed = stored.seconds[stored.done & np.isfinite(stored.seconds)]
     job = replace(job, known_seconds=tuple(timed[-1000:].tolist()))
@@ -69,17 +68,13 @@ def run_plan(
     finally:
         if recorder.uncommitted:
             _rescue(recorder.manifest, Rows.join(recorder.uncommitted))
-        elif venue.is_in_process:
-            _note_varying_variables(job, log)
 
 
 def _announce(stored: int, plan: Plan, log: Log) -> None:
     if isinstance(log, MemoryLog):
         return
     already = f"{counted(stored, 'simulation')} already stored. " if stored else ""
-    to_run = (
-        f"{'Resuming, with' if stored else 'Starting, with'} at most {plan.remaining:,} to run."
-    )
+    to_run = f"{'Resuming' if stored else 'Starting'}, with at most {plan.remaining:,} to run."
     say(already + (to_run if plan.remaining else "There is nothing left to run."))
 
 
@@ -87,15 +82,6 @@ def _how_to_resume(log: Log) -> str:
     if isinstance(log, MemoryLog):
         return "Nothing was kept, since the run had no store. Give it one to be able to resume."
     return "Every finished simulation is stored. Run the same command again to resume."
-
-
-def _note_varying_variables(job: Job, log: Log) -> None:
-    """A cache or counter that the simulator updates is no change to the model."""
-    before = log.manifest.fingerprint
-    if any(key.startswith(VARIABLE) for key in before):
-        after = job.simulator.source.fingerprint(job.simulator.search_path)
-        varied = [k for k in before if k.startswith(VARIABLE) and before[k] != after.get(k)]
-        log.commit(replace(log.manifest, fingerprint=before | dict.fromkeys(varied, VARIES)))
 
 
 def save_rows(path: Path, manifest: Manifest, rows: Rows) -> None:

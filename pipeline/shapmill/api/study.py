@@ -171,7 +171,7 @@ class Study:
             bits=switch_names(analysis.spec),
             definition=analysis.spec.to_record(),
             simulator=simulator_record(simulator),
-            fingerprint=simulator.fingerprint(),
+            fingerprint=simulator.fingerprint([analysis.spec.baseline, analysis.spec.scenarios]),
             seed=analysis.seed,
             settings=settings_of(analysis) | {"planned": planned},
         )

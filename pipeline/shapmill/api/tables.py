@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from shapmill.api.kinds import STUDY, analysis_of, settings_of, spec_of
 from shapmill.api.reporting import read, result_of
 from shapmill.api.resuming import StorePath, open_log
@@ -16,6 +18,7 @@ from shapmill.core.tasks import Rows, Tasks
 from shapmill.execution.progress import say
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.reports.result import Result
+from shapmill.store.files import is_unused
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 from shapmill.study.comparisons import used_bits
@@ -25,6 +28,8 @@ from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:
     from shapmill.tablefiles.table import FileTable
+
+_LABELS = "replicate_labels"
 
 
 def spec_of_table(path: Path, groups: Any) -> Spec:
@@ -64,21 +69,16 @@ def export_table(store: Path, path: Path) -> int:
     snapshot = read(store)
     manifest = _study_manifest(snapshot.manifest, store)
     rows = snapshot.table.rows(snapshot.table.done)
-    write_table(
-        path,
-        FileTable(
-            tuple(manifest.bits),
-            rows.tasks.masks,
-            rows.tasks.draws,
-            snapshot.table.layout,
-            rows.values,
-        ),
-    )
+    labels, draws = np.array(_replicate_labels(manifest)), rows.tasks.draws.copy()
+    is_labelled = (draws >= 0) & (draws < len(labels))
+    draws[is_labelled] = labels[draws[is_labelled]]
+    groups, masks = tuple(manifest.bits), rows.tasks.masks
+    write_table(path, FileTable(groups, masks, draws, manifest.layout, rows.values))
     return len(rows)
 
 
 def _is_in_use(store: Path) -> bool:
-    return store.is_dir() and any(store.iterdir())
+    return store.exists() and not is_unused(store)
 
 
 def _study_manifest(manifest: Manifest, store: Path) -> Manifest:
@@ -90,15 +90,36 @@ def _study_manifest(manifest: Manifest, store: Path) -> Manifest:
 def _import(path: Path, store: StorePath | None, analysis: Analysis) -> tuple[Manifest, Table, int]:
     # Read before the store is touched, so that a bad file leaves nothing behind.
     spec = analysis.spec
-    layout = read(store).table.layout if store and _is_in_use(Path(store)) else Layout(())
-    found = _read(path, spec, layout)
+    stored = read(store).manifest if store and _is_in_use(Path(store)) else Manifest(STUDY, [], {})
+    found = _read(path, spec, stored.layout)
     analysis.assumptions(found.layout)
-    spec = replace(spec, replicates=max(spec.replicates, int(found.draws.max(initial=0)) + 1))
-    manifest = Manifest(STUDY, switch_names(spec), spec.to_record(), settings=settings_of(analysis))
+    found, labels = _renumbered(found, _replicate_labels(stored), spec)
+    spec = replace(spec, replicates=max(spec.replicates, len(labels)))
+    settings = settings_of(analysis) | {_LABELS: labels}
+    manifest = Manifest(STUDY, switch_names(spec), spec.to_record(), settings=settings)
     rows = min(1 << spec.n_bits, max(len(found), 8192))
     with open_log(store, manifest, rows, lambda stored: spec.changes_since(spec_of(stored))) as log:
         added = _commit_new(found, log)
         return log.manifest, log.table(), added
+
+
+def _replicate_labels(manifest: Manifest) -> list[int]:
+    """What tables call each stored replicate: they may count from 1, or go by their seeds."""
+    if _LABELS in manifest.settings or not manifest.definition:
+        return list(manifest.settings.get(_LABELS, []))
+    return list(range(spec_of(manifest).replicates))
+
+
+def _renumbered(found: "FileTable", labels: list[int], spec: Spec) -> tuple["FileTable", list[int]]:
+    if found.draws.min(initial=0) < -spec.n_parameter_draws:
+        raise InputError(
+            "The table has negative replicates, which stand for draws of the parameters. Import "
+            "it with --study and the study that has those [draws]."
+        )
+    labels = list(dict.fromkeys([*labels, *np.unique(found.draws[found.draws >= 0]).tolist()]))
+    numbers = {label: number for number, label in enumerate(labels)}
+    draws = np.array([numbers.get(draw, draw) for draw in found.draws.tolist()], dtype=np.int64)
+    return replace(found, draws=draws), labels
 
 
 def _read(path: Path, spec: Spec, layout: Layout) -> "FileTable":

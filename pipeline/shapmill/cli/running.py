@@ -57,8 +57,8 @@ def replay(options: Namespace) -> int:
     mask, draw = mask_of(options.coalition, snapshot.manifest.bits), options.draw
     if draw is None:
         failed = snapshot.table.tasks[snapshot.table.failed]
-        draws = zip(ints_from_words(failed.masks), failed.draws.tolist(), strict=True)
-        draw = next((draw for other, draw in draws if other == mask), 0)
+        tasks = zip(ints_from_words(failed.masks), failed.draws.tolist(), strict=True)
+        draw = next((draw for other, draw in tasks if other == mask), 0)
     say(f"Replaying {job.mixer.name(mask, draw)}.")
     faulthandler.enable(sys.__stderr__ or 2)
     try:

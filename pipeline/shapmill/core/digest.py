@@ -1,148 +1,145 @@
-"""Digests of Python values that stay the same from one process to the next."""
+"""Digests of Python values that stay the same from one process to the next.
 
-import dis
+A pickle would not do: it records the order of sets and which equal strings are one object, and it
+fails as a whole on one open file.
+"""
+
+import copyreg
 import hashlib
-import io
-import pickle
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import random
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from shapmill.core.modules import is_findable
+from shapmill.core.bytecode import imported_names, surroundings
+from shapmill.core.modules import is_importable
 
-_CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__"}
-_CLASS_BOOKKEEPING |= {"__module__", "_abc_impl", "__annotations__", "__dataclass_fields__"}
-
-
-def is_importable(definition: Any) -> bool:
-    """Whether another process would find this function or class by its name."""
-    module = sys.modules.get(getattr(definition, "__module__", None) or "")
-    if module is None or not is_findable(module):
-        return False
-    found: Any = module
-    for name in getattr(definition, "__qualname__", "<unnamed>").split("."):
-        found = getattr(found, name, None)
-    return found is definition
-
-
-def surroundings(function: FunctionType) -> dict[str, Any]:
-    """The globals and enclosing variables that a function reads."""
-    names = dict.fromkeys(_global_names(function.__code__))
-    found = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            found[name] = cell.cell_contents
-        except ValueError:  # not yet assigned
-            continue
-    return found
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-
-
-def _global_names(code: CodeType) -> Iterator[str]:
-    return (i.argval for i in _instructions(code) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-
-
-def _imported_names(code: CodeType) -> Iterator[str]:
-    module = ""
-    for instruction in _instructions(code):
-        if instruction.opname == "IMPORT_NAME":
-            yield (module := instruction.argval)
-        elif instruction.opname == "IMPORT_FROM":
-            yield f"{module}.{instruction.argval}"
+CODE, VARIABLE = "code of ", "variable "
+_ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...)}
+_CLASS_BOOKKEEPING = {
+    *("__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__"),
+    *("__annotations__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl"),
+}
 
 
 class Digester:
     """Digests values, and gathers what they refer to.
 
-    A function from a script or notebook counts by its bytecode, so moving it, or editing the
-    lines around it, changes nothing. Its surroundings are gathered to be digested on their own.
+    A function or class from a script or notebook counts by its bytecode, so moving it, or editing
+    the lines around it, changes nothing. It and the variables that it reads are `parts`.
     """
 
     def __init__(self) -> None:
-        self.modules: set[str] = set()
-        self.inlined_modules: set[str] = set()
-        self.surroundings: list[tuple[str, Any]] = []
-        self._seen: dict[int, tuple[int, Any]] = {}
+        self.modules: set[str] = set()  # that the values would import
+        self.inlined_modules: set[str] = set()  # whose code counts by value instead
+        self._waiting: deque[tuple[str, Any]] = deque()
+        self._definitions: dict[int, tuple[int, Any]] = {}
 
     def digest(self, value: Any) -> str:
-        # A memo records which equal values are one object, so only cyclic data gets one.
-        for with_memo in (False, True):
-            stream = io.BytesIO()
-            pickler = _Pickler(stream, self._stand_in)
-            pickler.fast = not with_memo
-            with suppress(Exception):
-                pickler.dump(value)
-                return hashlib.sha256(stream.getbuffer()).hexdigest()[:32]
-        return type(value).__qualname__  # locks and open files
+        state, waiting = hashlib.sha256(), [value]
+        visited: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id stays its own
+        while waiting:
+            item = waiting.pop()
+            if type(item) in _ATOMS:
+                state.update(item if type(item) is bytes else repr(item).encode(errors="replace"))
+            elif id(item) in visited:
+                state.update(b"again %d" % visited[id(item)][0])
+            else:
+                if not isinstance(item, tuple | frozenset | np.generic | CodeType):
+                    visited[id(item)] = (len(visited), item)
+                contents = self._contents(item)
+                state.update(b"holds %d" % len(contents))
+                waiting += reversed(contents)
+            state.update(b";")
+        return state.hexdigest()[:32]
 
-    def _stand_in(self, value: Any) -> Any:
+    def parts(self) -> Iterator[tuple[str, Any, str]]:
+        """The key, value and digest of each part met so far, and of those that they lead to."""
+        while self._waiting:
+            key, value = self._waiting.popleft()
+            yield key, value, self.digest(value)
+
+    def _contents(self, value: Any) -> list[Any]:
+        if type(value) in (list, tuple):
+            return [type(value).__name__, *value]
+        if type(value) in (dict, MappingProxyType):
+            return ["dict", *(side for item in value.items() for side in item)]
         if isinstance(value, set | frozenset):
             return ["set", *sorted(map(self.digest, value))]
         if isinstance(value, np.ndarray | np.generic):
             content = value.tolist() if value.dtype.hasobject else value.tobytes()
             return [str(value.dtype), value.shape, content, getattr(value, "mask", None)]
-        if isinstance(value, CodeType):
-            return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
-        if isinstance(value, ModuleType):
-            self.modules.add(value.__name__)
-            return ["module", value.__name__]
-        if isinstance(value, MappingProxyType):
-            return ["mapping", *value.items()]
-        if isinstance(value, staticmethod | classmethod):
-            return ["method", value.__func__]
-        if isinstance(value, property):
-            return ["property", value.fget]
         if type(value).__module__.startswith("pandas") and hasattr(value, "axes"):
             return [[list(map(str, axis)) for axis in value.axes], value.to_numpy()]
+        # Frozen scipy distributions hold numpy's global generator, which starts at random.
+        if value is np.random.mtrand._rand or value is random._inst:
+            return ["global generator"]
+        return self._code_contents(value) or _pickled_contents(value)
+
+    def _code_contents(self, value: Any) -> list[Any]:
+        match value:
+            case CodeType():
+                return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+            case ModuleType():
+                self.modules.add(value.__name__)
+                return ["module", value.__name__]
+            case staticmethod(__func__=inner) | classmethod(__func__=inner):
+                return ["method", inner]
+            case property(fget=inner) | cached_property(func=inner):
+                return ["property", inner]
+        if callable(value) and is_importable(value):
+            self.modules.add(value.__module__)
+            return [value.__module__, value.__qualname__]
         if isinstance(value, FunctionType | type):
-            return self._definition(value)
+            return ["definition", self._number(value)]
         if callable(value) and hasattr(value, "__wrapped__"):  # caches and compilers
-            return self._definition(value) if is_importable(value) else ["of", value.__wrapped__]
-        return None
+            return ["wrapper", value.__wrapped__]
+        return []
 
-    def _definition(self, definition: FunctionType | type) -> list[Any]:
-        if is_importable(definition) or definition.__module__ == "builtins":
-            self.modules.add(definition.__module__)
-            return [definition.__module__, definition.__qualname__]
-        self.inlined_modules.add(definition.__module__)
-        if id(definition) in self._seen:
-            return ["again", self._seen[id(definition)][0]]
-        self._seen[id(definition)] = (len(self._seen), definition)
+    def _number(self, definition: FunctionType | type) -> int:
+        if id(definition) not in self._definitions:
+            self._definitions[id(definition)] = (len(self._definitions), definition)
+            self.inlined_modules.add(definition.__module__)
+            self._waiting += self._parts_of(definition)
+        return self._definitions[id(definition)][0]
+
+    def _parts_of(self, definition: FunctionType | type) -> Iterator[tuple[str, Any]]:
+        name = definition.__name__
+        own = {f"{name}.{k}": v for k, v in vars(definition).items() if k not in _CLASS_BOOKKEEPING}
         if isinstance(definition, type):
-            members = [
-                item for item in vars(definition).items() if item[0] not in _CLASS_BOOKKEEPING
-            ]
-            return [definition.__bases__, members]
-        self.modules.update(_imported_names(definition.__code__))
-        self.surroundings.extend(surroundings(definition).items())
-        return [definition.__code__, definition.__defaults__, definition.__kwdefaults__]
-
-    def digest_surroundings(self) -> Iterator[tuple[str, str]]:
-        """The digest of each variable gathered so far, and of those that they lead to."""
-        while self.surroundings:
-            name, value = self.surroundings.pop(0)
-            yield name, self.digest(value)
+            yield CODE + name, definition.__bases__
+        else:
+            code = definition.__code__
+            yield CODE + name, (code, definition.__defaults__, definition.__kwdefaults__)
+            self.modules.update(imported_names(code))
+            own |= surroundings(definition)
+        yield from ((VARIABLE + key, value) for key, value in own.items())
 
 
-class _Pickler(pickle.Pickler):
-    def __init__(self, stream: io.BytesIO, stand_in: Callable[[Any], Any]) -> None:
-        super().__init__(stream, protocol=4)
-        self._stand_in = stand_in
-
-    def persistent_id(self, value: Any) -> Any:
-        return self._stand_in(value)
+def _pickled_contents(value: Any) -> list[Any]:
+    try:
+        reduce = copyreg.dispatch_table.get(type(value))
+        recipe = reduce(value) if reduce else value.__reduce_ex__(4)
+    except Exception:  # locks and open files count by their type alone
+        return [type(value).__qualname__]
+    if isinstance(recipe, str):
+        return [recipe]
+    return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
 
 def digest(value: Any) -> str:
     digester = Digester()
-    return digester.digest([digester.digest(value), *digester.digest_surroundings()])
+    own = digester.digest(value)
+    return digester.digest([own, *((key, part) for key, _, part in digester.parts())])
+
+
+def modules_behind(value: Any) -> set[str]:
+    """The modules whose code a value refers to."""
+    digester = Digester()
+    digester.digest(value)
+    deque(digester.parts(), maxlen=0)
+    return digester.modules - {"__main__"}

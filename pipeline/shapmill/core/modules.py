@@ -8,13 +8,14 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 
 @cache
-def _library_folders() -> tuple[Path, ...]:
+def library_folders() -> list[str]:
     folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     folders += [*site.getsitepackages(), site.getusersitepackages()]
-    return (*(Path(folder).resolve() for folder in folders), Path(__file__).resolve().parents[1])
+    return [str(Path(folder).resolve()) for folder in (*folders, str(Path(__file__).parents[1]))]
 
 
 @cache
@@ -23,7 +24,7 @@ def is_local(file: str) -> bool:
     path = Path(file).resolve()
     if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
         return False
-    return not any(path.is_relative_to(folder) for folder in _library_folders())
+    return not any(path.is_relative_to(folder) for folder in library_folders())
 
 
 def local_search_path() -> list[str]:
@@ -43,6 +44,16 @@ def locate(name: str, first: Sequence[str] = ()) -> ModuleSpec | None:
             return None
         spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
     return spec
+
+
+def is_importable(definition: Any) -> bool:
+    """Whether another process would find this function or class by its name."""
+    home = getattr(definition, "__module__", None)
+    module = sys.modules.get(home) if isinstance(home, str) else None
+    found: Any = module
+    for name in str(getattr(definition, "__qualname__", "<unnamed>")).split("."):
+        found = getattr(found, name, None)
+    return module is not None and found is definition and is_findable(module)
 
 
 def is_findable(module: ModuleType) -> bool:

@@ -46,6 +46,19 @@ class Table:
         for start in range(0, self.layout.width, self.block_width):
             yield slice(start, min(start + self.block_width, self.layout.width))
 
+    def undefined_scalars(self) -> set[str]:
+        """The outputs that are one number, and have been NaN in every row."""
+        scalars = {
+            self.layout.columns[o.name].start: o.name for o in self.layout.outputs if not o.axes
+        }
+        blocks = (b for b in self.column_blocks() if any(b.start <= c < b.stop for c in scalars))
+        blank = (
+            b.start + np.flatnonzero(np.isnan(self.read_columns(b)).all(axis=0)) for b in blocks
+        )
+        return {
+            scalars[column] for found in blank for column in found.tolist() if column in scalars
+        }
+
     def rows(self, which: Bools | Ints, with_values: bool = True) -> Rows:
         status = self.status[which]
         blocks = self.column_blocks() if with_values else ()

@@ -1,7 +1,7 @@
 """Simulations to run, and simulations that have run, held as columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Self
 
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.conform import conform
 from shapmill.core.masks import words_from_ints
+from shapmill.core.outputs import Layout
 
 
 class Status(IntEnum):
@@ -89,6 +91,11 @@ class Rows:
     @property
     def done(self) -> Bools:
         return np.asarray(self.status == Status.DONE)
+
+    def conformed(self, layout: Layout, expected: Layout) -> Self:
+        if not self.values.shape[1]:  # failures from before there was a layout
+            return self
+        return replace(self, values=conform(self.values, layout, expected))
 
     @classmethod
     def returned(cls, tasks: Tasks, values: Floats, seconds: Floats | None = None) -> Self:

@@ -1,30 +1,25 @@
 """Running simulations in this process, for debuggers and cheap functions."""
 
-import importlib
 import signal
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager, redirect_stdout
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager
 
 from shapmill.core.errors import InputError
-from shapmill.core.modules import is_local
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import format_seconds
+from shapmill.execution.interrupts import was_interrupted
 from shapmill.execution.runner import DELIVERY_SECONDS, Deliver, Delivery, Results, stretches
 from shapmill.execution.simulator.caller import (
     Caller,
     Job,
     Outcome,
     SimulationFailedError,
-    load_error,
 )
 from shapmill.execution.simulator.fingerprint import Fingerprint
-from shapmill.execution.simulator.functions import NamedFunction
+from shapmill.execution.simulator.here import loaded_here, printing_to_stderr
 
 
 class InProcessRunner:
@@ -45,7 +40,7 @@ class InProcessRunner:
         self._undelivered = tasks
         outcomes = self._caller.outcomes(tasks)
         try:
-            with redirect_stdout(sys.stderr):
+            with printing_to_stderr():
                 while outcome := self._next(outcomes):
                     self._outcomes.append((outcome, self._caller.files.news()))
                     if time.monotonic() > deadline:
@@ -68,10 +63,17 @@ class InProcessRunner:
             self._deliver(Delivery(finished, results, [rest] if hand_back else []))
 
     def _next(self, outcomes: Iterator[Outcome]) -> Outcome | None:
+        """What a simulator returns after catching an interrupt or a timeout is no result."""
         if self._timeout is None:
-            return next(outcomes, None)
-        with _alarm(self._timeout):
-            return next(outcomes, None)
+            outcome = next(outcomes, None)
+        else:
+            with _alarm(self._timeout) as expired:
+                outcome = next(outcomes, None)
+            if outcome and expired and not isinstance(outcome.ending, Failure):
+                outcome = outcome._replace(ending=expired[0])
+        if was_interrupted.is_set():
+            raise KeyboardInterrupt
+        return outcome
 
 
 @contextmanager
@@ -91,55 +93,21 @@ def in_process_runner(job: Job, deliver: Deliver) -> Iterator[InProcessRunner]:
 
 
 @contextmanager
-def loaded_here(job: Job) -> Iterator[Caller]:
-    """The simulator, in its folder. A study file's is read afresh, and leaves no module behind."""
-    simulator, original_path = job.simulator, list(sys.path)
-    is_named = isinstance(simulator.source, NamedFunction)
-    set_aside = _remove_modules(simulator.search_path) if is_named else {}
-    sys.path[:0] = simulator.search_path
-    importlib.invalidate_caches()
-    try:
-        with chdir(simulator.folder):
-            try:
-                with redirect_stdout(sys.stderr):
-                    caller = Caller(job)
-            except (Exception, SystemExit) as error:
-                raise InputError(load_error(error)) from error
-            yield caller
-    finally:
-        sys.path[:] = original_path
-        if is_named:
-            _remove_modules(simulator.search_path)
-            sys.modules.update(set_aside)
-
-
-def _remove_modules(folders: list[str]) -> dict[str, Any]:
-    """Take the user's modules out of sys.modules: another study may have a `helpers` too."""
-    removed = {}
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        top = name.partition(".")[0]
-        is_theirs = isinstance(file, str) and file.endswith(".py") and is_local(file)
-        places = (Path(folder, top + suffix) for folder in folders for suffix in ("", ".py"))
-        if is_theirs and top != "__main__" and any(place.exists() for place in places):
-            removed[name] = sys.modules.pop(name)
-    return removed
-
-
-@contextmanager
-def _alarm(seconds: float) -> Iterator[None]:
+def _alarm(seconds: float) -> Iterator[list[Failure]]:
     """A timeout without a child to kill. It can stop Python code, in the main thread only."""
     if threading.current_thread() is not threading.main_thread():
         raise InputError("With workers=0 a timeout works only in the main thread. Use workers=1.")
 
+    expired: list[Failure] = []
+
     def expire(*_: object) -> None:
-        message = f"Still running after {format_seconds(seconds)}."
-        raise SimulationFailedError(Failure(Status.TIMEOUT, message))
+        expired.append(Failure(Status.TIMEOUT, f"Still running after {format_seconds(seconds)}."))
+        raise SimulationFailedError(expired[0])
 
     previous = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, max(seconds, 1))
     try:
-        yield
+        yield expired
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)

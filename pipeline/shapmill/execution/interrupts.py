@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _PATIENCE_SECONDS = 10  # during which a second signal must not cut the last commit short
+# A simulator in this process can swallow the exception with a bare `except`, but not this.
+was_interrupted = threading.Event()
 
 
 @contextmanager
@@ -20,6 +22,7 @@ def interruptible() -> Iterator[None]:
         nonlocal deaf_until
         if time.monotonic() >= deaf_until:
             deaf_until = time.monotonic() + _PATIENCE_SECONDS
+            was_interrupted.set()
             raise KeyboardInterrupt
 
     numbers = [signal.SIGINT, signal.SIGTERM]
@@ -29,5 +32,6 @@ def interruptible() -> Iterator[None]:
     try:
         yield
     finally:
+        was_interrupted.clear()
         for number, handler in previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

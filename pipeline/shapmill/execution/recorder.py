@@ -9,14 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from shapmill.core.conform import MismatchError, conform, narrowed, widened
 from shapmill.core.encoding import encode
 from shapmill.core.errors import InputError, RunError, listing
 from shapmill.core.masks import ints_from_words
 from shapmill.core.mixer import Mixer
 from shapmill.core.tasks import Failure, Rows, Status, Tasks
-from shapmill.execution.conform import MismatchError, conform
 from shapmill.execution.runner import Results, Stretch
-from shapmill.execution.simulator.fingerprint import changes
 from shapmill.store.log import Log
 
 _COMMIT_GAP_SECONDS = 0.15  # a commit costs about the same for one row as for thousands
@@ -28,6 +27,8 @@ _LONGEST_PARAMETER = 2000
 class Recorder:
     def __init__(self, log: Log, mixer: Mixer) -> None:
         self.manifest = log.manifest
+        self.layout = log.manifest.layout  # that of the rows handed back, which never widens
+        self._undefined = log.table().undefined_scalars()
         self.mismatch: InputError | None = None  # running simulations are still worth waiting for
         self.error: Exception | None = None  # they are not
         self.uncommitted: list[Rows] = []
@@ -55,21 +56,25 @@ class Recorder:
             self._note_simulator(results)
             if not len(tasks) or isinstance(self.error, _ChangedError):
                 return None
+            for stretch in results.stretches:
+                self._note_outputs(stretch)
             parts, start = [], 0
             for stretch in results.stretches:
                 parts.append(self._rows(tasks[start : start + len(stretch.seconds)], stretch))
                 start += len(stretch.seconds)
             self.uncommitted.append(rows := Rows.join(parts))
+            if self.layout is not self.manifest.layout:
+                rows = replace(
+                    rows, values=narrowed(rows.values, self.manifest.layout, self.layout)
+                )
         self._has_news.set()
         return rows
 
     def _note_simulator(self, results: Results) -> None:
         known = self.manifest.fingerprint
-        if changed := changes(
-            {k: known[k] for k in results.files if k in known}, results.files, []
-        ):
+        if changed := [key for key, now in results.files.items() if known.get(key, now) != now]:
             self.error = _ChangedError(
-                f"The simulator changed during the run: {listing(changed)}. Nothing from the "
+                f"The simulator changed during the run: the {listing(changed)}. Nothing from the "
                 "changed code was stored. Undo the edit and run again to resume."
             )
         elif results.files.keys() - known.keys():
@@ -77,11 +82,26 @@ class Recorder:
         if results.takes_seed and not self.manifest.takes_seed:
             self.manifest = replace(self.manifest, takes_seed=True)
 
+    def _note_outputs(self, stretch: Stretch) -> None:
+        """The first result sets the layout, but a NaN in it may turn out to stand for an array."""
+        given, layout = stretch.ending, self.manifest.layout
+        if isinstance(given, Failure) or (layout.outputs and not self._undefined):
+            return
+        if not layout.outputs:
+            self.layout, self.manifest = given, replace(self.manifest, layout=given)
+            self._undefined = set(given.columns)
+        elif (wider := widened(layout, self._undefined, given)) != layout:
+            self.manifest = replace(self.manifest, layout=wider)
+            self.uncommitted[:] = [rows.conformed(layout, wider) for rows in self.uncommitted]
+        is_nan = np.asarray(np.isnan(stretch.values).all(axis=0))
+        self._undefined &= self.manifest.layout.columns.keys()
+        self._undefined -= {
+            o.name for o in given.outputs if o.axes or not is_nan[given.columns[o.name].start]
+        }
+
     def _rows(self, tasks: Tasks, stretch: Stretch) -> Rows:
         if isinstance(stretch.ending, Failure):
             return self._failed(tasks, stretch, stretch.ending)
-        if not self.manifest.layout.outputs:
-            self.manifest = replace(self.manifest, layout=stretch.ending)
         try:
             values = conform(stretch.values, stretch.ending, self.manifest.layout)
         except MismatchError as error:
@@ -118,7 +138,8 @@ class Recorder:
             except Exception as error:
                 self.error = error
                 return
-            del self.uncommitted[: len(parts)]
+            with self._lock:
+                del self.uncommitted[: len(parts)]
             if is_last:
                 return
             self._is_closing.wait(started + _COMMIT_GAP_SECONDS - time.monotonic())

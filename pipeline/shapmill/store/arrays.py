@@ -1,7 +1,6 @@
 """Zarr arrays whose writes are synced and whose damaged chunks are noticed."""
 
 import asyncio
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +71,18 @@ class StoredArray:
         longer.write(slice(self.shape[0], shape[0]), data)
         return longer
 
+    def apart_from(self, other: "StoredArray | None") -> "StoredArray":
+        """With chunk names unlike those of `other`, so as to replace it in a single commit."""
+        if other is None or other.metadata["chunk_key_encoding"]["name"] != "default":
+            return self
+        encoding = {"name": "v2", "configuration": {"separator": "."}}
+        return StoredArray(self.store, self.name, self.metadata | {"chunk_key_encoding": encoding})
+
+    def chunk_files(self, row_of_chunks: str = "[0-9]*") -> list[Path]:
+        prefix = "c." if self.metadata["chunk_key_encoding"]["name"] == "default" else ""
+        pattern = prefix + row_of_chunks + ".*" * (len(self.shape) - 1)
+        return list((self.store / self.name).glob(pattern))
+
     def write(self, rows: slice, data: Any) -> None:
         self._open(_SyncedStore(self.store))[rows] = data
 
@@ -99,11 +110,8 @@ class StoredArray:
 
     def blank(self, rows: slice) -> None:
         """Replace the chunks of some rows, which may not be readable, by the fill value."""
-        starts = (
-            range(0, n, step) for n, step in zip(self.shape[1:], self.chunks[1:], strict=True)
-        )
-        for index in product([rows.start // self.chunks[0]], *(range(len(s)) for s in starts)):
-            (self.store / self.name / ".".join(["c", *map(str, index)])).unlink(missing_ok=True)
+        for file in self.chunk_files(str(rows.start // self.chunks[0])):
+            file.unlink()
         array = self._open(_SyncedStore(self.store))
         array[rows] = array.fill_value
 

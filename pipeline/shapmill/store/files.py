@@ -46,49 +46,66 @@ def sync_directory(path: Path) -> None:
 
 
 def write_group(
-    folder: Path, attributes: dict[str, Any], arrays: dict[str, Any] | None = None
+    store: Path, name: str, attributes: dict[str, Any], arrays: dict[str, Any] | None = None
 ) -> None:
-    """A Zarr group's metadata, with its arrays' metadata consolidated in it."""
+    """A Zarr group's metadata, with its arrays' metadata consolidated in it, and a spare copy."""
     document: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
     document["attributes"] = attributes | {"checksum": _checksum(attributes, arrays)}
     if arrays is not None:
         consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
         document["consolidated_metadata"] = consolidated
-    replace_file(folder / METADATA, json.dumps(document, allow_nan=False).encode())
+    content = json.dumps(document, allow_nan=False).encode()
+    original, spare = _copies(store, name)
+    replace_file(original, content)
+    replace_file(spare, content, sync=False)
 
 
-def read_group(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_group(store: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """What `write_group` wrote."""
-    try:
-        document = json.loads((folder / METADATA).read_bytes())
-        attributes = document["attributes"]
-        arrays = (document.get("consolidated_metadata") or {}).get("metadata")
-        if attributes.get("shapmill_format", FORMAT) > FORMAT:
-            raise InputError(f"{folder} was written by a newer shapmill. Upgrade to open it.")
-        intact = attributes.pop("checksum") == _checksum(attributes, arrays)
-    except InputError:
-        raise
-    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-        intact = False
-    if not intact:
-        raise InputError(
-            f"{folder / METADATA} is missing or damaged, so the store cannot be read. "
-            "Restore that file from a copy; nothing has been changed."
-        )
-    return attributes, arrays or {}
+    for file in _copies(store, name):
+        try:
+            document = json.loads(file.read_bytes())
+            attributes = document["attributes"]
+            arrays = (document.get("consolidated_metadata") or {}).get("metadata")
+            is_newer = attributes.get("shapmill_format", FORMAT) > FORMAT
+            is_intact = attributes.pop("checksum") == _checksum(attributes, arrays)
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+            continue
+        if is_newer:
+            raise InputError(f"{store} was written by a newer shapmill. Upgrade to open it.")
+        if is_intact:
+            return attributes, arrays or {}
+    raise InputError(
+        f"{store / name / METADATA} and its spare are missing or damaged, so the store cannot be "
+        "read. Restore that file from a backup; nothing has been changed."
+    )
+
+
+def _copies(store: Path, name: str) -> tuple[Path, Path]:
+    return store / name / METADATA, store / STUDY / f"spare-{name or 'root'}.json"
 
 
 def _checksum(attributes: dict[str, Any], arrays: dict[str, Any] | None) -> int:
     return zlib.crc32(json.dumps([attributes, arrays]).encode())
 
 
+def is_unused(path: Path) -> bool:
+    """Whether this is an empty folder, or one in which a store was begun and never finished."""
+    if not path.is_dir() or any(file.exists() for file in _copies(path, "")):
+        return False
+    names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
+    return not names or (
+        names == {STUDY} and (not any((path / STUDY).iterdir()) or (path / STUDY / "lock").exists())
+    )
+
+
 def require_store(path: Path) -> None:
     root = path / METADATA
-    if (path / STUDY / "lock").is_file() or (
+    if _copies(path, "")[1].is_file() or (
         root.is_file() and b"shapmill_format" in root.read_bytes()
     ):
         return
-    if not path.exists():
+    if not path.exists() or is_unused(path):
         raise InputError(f"There is no store at {path}. `shapmill run STUDY` makes one.")
     raise InputError(
         f"{path} is not a shapmill store, and has been left as it is. "

@@ -75,10 +75,10 @@ def current_writer(store: Path) -> str | None:
             process = psutil.Process(holder["pid"])
             is_same = abs(process.create_time() - holder["started"]) < 1
             alive = is_same and process.status() != psutil.STATUS_ZOMBIE
-    except (OSError, ValueError, psutil.Error):
+        is_copy = holder["inode"] != store.stat().st_ino
+    except (OSError, ValueError, KeyError, TypeError, psutil.Error):
         return None
-    copied = holder["inode"] != store.stat().st_ino
-    return f"process {holder['pid']} on {holder['host']}" if alive and not copied else None
+    return f"process {holder['pid']} on {holder['host']}" if alive and not is_copy else None
 
 
 def _holder_file(store: Path) -> Path:

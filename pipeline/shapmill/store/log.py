@@ -13,7 +13,10 @@ class Log(Protocol):
     manifest: Manifest
 
     def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
-        """Keep a manifest and more rows for good. With neither new, show that the writer lives."""
+        """Keep a manifest and more rows for good. With neither new, show that the writer lives.
+
+        If the manifest's layout has been widened, so are the rows already kept.
+        """
 
     def table(self) -> Table: ...
 
@@ -26,6 +29,8 @@ class MemoryLog:
         self._parts = [Rows.returned(Tasks.crossing([], [], len(manifest.bits)), np.empty((0, 0)))]
 
     def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
+        if manifest.layout != self.manifest.layout:
+            self._parts = [Rows.join(self._parts).conformed(self.manifest.layout, manifest.layout)]
         self.manifest = manifest
         if rows is not None:
             self._parts.append(rows)

@@ -1,11 +1,11 @@
 """What a store records about its study."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from shapmill.core.outputs import Axis, Layout, Output
-from shapmill.store.files import STUDY, read_group, write_group
+from shapmill.store.files import FORMAT, STUDY, read_group, write_group
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,23 @@ class Manifest:
 
 
 def write_manifest(store: Path, manifest: Manifest) -> None:
-    outputs = [asdict(output) for output in manifest.layout.outputs]
-    write_group(store / STUDY, vars(manifest) | {"layout": outputs})
+    """All but the layout, which must change in the same commit as the values."""
+    write_group(
+        store, STUDY, {key: value for key, value in vars(manifest).items() if key != "layout"}
+    )
 
 
-def read_manifest(store: Path) -> Manifest:
-    fields, _ = read_group(store / STUDY)
+def root_attributes(manifest: Manifest) -> dict[str, Any]:
+    outputs = [
+        {"name": output.name, "axes": [vars(axis) for axis in output.axes]}
+        for output in manifest.layout.outputs
+    ]
+    return {"shapmill_format": FORMAT, "groups": manifest.bits, "outputs": outputs}
+
+
+def read_manifest(store: Path, root: dict[str, Any]) -> Manifest:
     outputs = tuple(
         Output(output["name"], tuple(Axis(a["name"], tuple(a["labels"])) for a in output["axes"]))
-        for output in fields["layout"]
+        for output in root["outputs"]
     )
-    fields["layout"] = Layout(outputs)
-    return Manifest(**fields)
+    return Manifest(**read_group(store, STUDY)[0], layout=Layout(outputs))

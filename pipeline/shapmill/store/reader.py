@@ -1,7 +1,7 @@
 """Reading a store, at rest or while another process writes to it."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapmill.core.arrays import Floats
-from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.store.arrays import StoredArray
@@ -25,19 +24,16 @@ class Snapshot:
 
     manifest: Manifest
     table: Table
-    damage: dict[str, list[slice]] = field(default_factory=dict)  # rows spoilt, by array
-
-
-def open_arrays(path: Path) -> dict[str, StoredArray]:
-    require_store(path)
-    _, arrays = read_group(path)
-    return {name: StoredArray(path, name, metadata) for name, metadata in arrays.items()}
+    arrays: dict[str, StoredArray]
+    damage: dict[str, list[slice]]  # rows spoilt, by array
 
 
 def read_store(path: Path) -> Snapshot:
+    require_store(path)
     # The writer updates the manifest before it commits, so read them the other way round.
-    arrays = open_arrays(path)
-    manifest = read_manifest(path)
+    root, listed = read_group(path, "")
+    manifest = read_manifest(path, root)
+    arrays = {name: StoredArray(path, name, metadata) for name, metadata in listed.items()}
     damage: dict[str, list[slice]] = {}
 
     def read(name: str, *columns: slice) -> NDArray[Any]:
@@ -64,12 +60,12 @@ def read_store(path: Path) -> Snapshot:
         tasks=tasks,
         status=status,
         seconds=read("seconds"),
-        layout=manifest.layout if values else Layout(()),
+        layout=manifest.layout,
         read_columns=lambda columns: read("values", columns) if held is None else held[:, columns],
         block_width=values.chunks[1] if values else 1,
         failures=_failures(read("failures"), status),
     )
-    return Snapshot(manifest, table, damage)
+    return Snapshot(manifest, table, arrays, damage)
 
 
 def _failures(records: NDArray[Any], status: NDArray[np.uint8]) -> dict[int, Failure]:

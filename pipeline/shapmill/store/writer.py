@@ -10,20 +10,24 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shapmill.core.arrays import Floats
 from shapmill.core.errors import InputError, RunError
 from shapmill.core.masks import word_count
+from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Status
 from shapmill.store.arrays import StoredArray, new_metadata
 from shapmill.store.files import (
-    FORMAT,
     METADATA,
+    STUDY,
+    is_unused,
     make_directory,
     replace_file,
     require_store,
@@ -31,8 +35,8 @@ from shapmill.store.files import (
     write_group,
 )
 from shapmill.store.lock import WriterLock
-from shapmill.store.manifest import Manifest, write_manifest
-from shapmill.store.reader import Snapshot, open_arrays, read_store
+from shapmill.store.manifest import Manifest, root_attributes, write_manifest
+from shapmill.store.reader import Snapshot, read_store
 
 # About this many chunks hold a whole study: few enough to read fast, while damage costs little.
 _CHUNKS_A_STUDY = 32
@@ -45,15 +49,20 @@ class StoreWriter:
         self._path = path.absolute()
         self._expected_rows = expected_rows
         with _explaining_write_errors(path):
-            if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+            if not path.exists():
                 self._create(manifest)
-            require_store(path)
+            elif is_unused(path):  # perhaps a mount point or a link, which must stay
+                make_directory(path / STUDY)
+            else:
+                require_store(path)
             self._lock = WriterLock(path)
             try:
-                self._arrays = open_arrays(self._path)
+                if is_unused(path):
+                    self._initialise(self._path, manifest)
                 snapshot = read_store(self._path)
-                self.manifest = snapshot.manifest
+                self.manifest, self._arrays = snapshot.manifest, snapshot.arrays
                 self.rows_lost = self._repair(snapshot)
+                self._publish(self._path, self._arrays)  # in case it was read from its spare
             except BaseException:
                 self._lock.release()
                 raise
@@ -73,27 +82,29 @@ class StoreWriter:
     def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
         self._lock.keep_alive()
         with _explaining_write_errors(self._path):
-            if manifest is not self.manifest:
+            arrays, before = self._arrays, self.manifest
+            if manifest is not before:
                 write_manifest(self._path, manifest)
-                is_renamed, self.manifest = manifest.bits != self.manifest.bits, manifest
-                if is_renamed:
-                    self._publish(self._path, self._arrays)
+                if manifest.layout != before.layout:
+                    arrays = arrays | self._value_arrays(manifest.layout)
             if rows is not None and len(rows):
+                arrays = _extended(arrays, rows)
+            self.manifest = manifest
+            if arrays is not self._arrays or manifest.bits != before.bits:
                 self._table = None
-                self._publish(self._path, self._extended(rows))
+                self._publish(self._path, arrays)
 
     def start_over(self, manifest: Manifest) -> None:
         """Give the store to another study. Only for a store in which nothing ever returned."""
         with _explaining_write_errors(self._path):
+            self._initialise(self._path, self.manifest)  # empties it before its meaning changes
             self._initialise(self._path, manifest)
             for chunk in self._path.glob("*/c.*"):
                 chunk.unlink()
-        self.manifest, self._table = manifest, None
+        self._table = None
 
     def _create(self, manifest: Manifest) -> None:
-        if self._path.exists():  # perhaps a mount point or a link, which must stay
-            self._initialise(self._path, manifest)
-            return
+        """Elsewhere first, so that a reader never meets half a store."""
         draft = self._path.with_name(f".{self._path.name}.{uuid.uuid4().hex[:8]}")
         try:
             make_directory(draft)
@@ -116,51 +127,36 @@ class StoreWriter:
             "seconds": new_metadata("float64", row),
             "failures": new_metadata("string", {"failure": 256}),
         }
-        self.manifest = manifest
-        self._publish(path, {k: StoredArray(path, k, v) for k, v in metadata.items()})
+        self.manifest = replace(manifest, layout=Layout(()))
         write_manifest(path, manifest)
+        self._publish(path, {k: StoredArray(path, k, v) for k, v in metadata.items()})
 
-    def _extended(self, rows: Rows) -> dict[str, StoredArray]:
-        arrays = dict(self._arrays)
-        first_row = arrays["status"].shape[0]
-        additions: dict[str, NDArray[Any]] = {
-            "mask": rows.tasks.masks,
-            "draw": rows.tasks.draws,
-            "status": rows.status,
-            "seconds": rows.seconds,
-        }
-        if rows.failures:
-            additions["failures"] = _failure_records(rows, first_row)
-        if width := self.manifest.layout.width:
-            if "values" not in arrays:
-                arrays |= self._value_arrays(first_row, width)
-            has_columns = rows.values.shape[1] > 0
-            additions["values"] = (
-                rows.values if has_columns else np.full((len(rows), width), np.nan)
-            )
-        return arrays | {name: arrays[name].extended(data) for name, data in additions.items()}
-
-    def _value_arrays(self, rows_so_far: int, width: int) -> dict[str, StoredArray]:
-        """A commit rewrites one row of chunks and a report reads one column, so bound both."""
+    def _value_arrays(self, layout: Layout) -> dict[str, StoredArray]:
+        """The values so far in a new layout, written beside any that they are to replace."""
+        # A commit rewrites one row of chunks and a report reads one column, so bound both.
         chunks = {
-            "row": min(self._arrays["status"].chunks[0], max(2**19 // width, 1)),
-            "output": min(width, max(2**23 // max(self._expected_rows, 4096), 8)),
+            "row": min(self._arrays["status"].chunks[0], max(2**19 // layout.width, 1)),
+            "output": min(layout.width, max(2**23 // max(self._expected_rows, 4096), 8)),
         }
-        values = StoredArray(self._path, "values", new_metadata("float64", chunks, (width,)))
-        names = StoredArray(self._path, "output", new_metadata("string", {"output": width}))
-        for leftover in (values, names):  # of a first commit that a crash cut short
-            shutil.rmtree(self._path / leftover.name, ignore_errors=True)
-        return {
-            "values": values.extended(np.full((rows_so_far, width), np.nan)),
-            "output": names.extended(self._column_names()),
+        rows = self.table().rows(np.arange(len(self.table().status)))
+        contents = {
+            "values": (
+                new_metadata("float64", chunks, (layout.width,)),
+                _filled(rows.conformed(self.manifest.layout, layout), layout.width),
+            ),
+            "output": (new_metadata("string", {"output": layout.width}), _column_names(layout)),
         }
-
-    def _column_names(self) -> NDArray[Any]:
-        return np.array(self.manifest.layout.column_names(), dtype=object)
+        arrays = {}
+        for name, (metadata, data) in contents.items():
+            array = StoredArray(self._path, name, metadata).apart_from(self._arrays.get(name))
+            for leftover in array.chunk_files():
+                leftover.unlink()
+            arrays[name] = array.extended(data)
+        return arrays
 
     def _publish(self, path: Path, arrays: dict[str, StoredArray]) -> None:
         metadata = {name: array.metadata for name, array in arrays.items()}
-        write_group(path, {"shapmill_format": FORMAT, "groups": self.manifest.bits}, metadata)
+        write_group(path, "", root_attributes(self.manifest), metadata)
         self._arrays = arrays
         # These copies serve only readers that ignore consolidated metadata.
         for name, document in metadata.items():
@@ -177,9 +173,31 @@ class StoreWriter:
             for rows in spoilt if name != "status" else ():
                 self._arrays[name].blank(rows)
         if "output" in snapshot.damage:
-            self._arrays["output"].write(slice(None), self._column_names())
+            self._arrays["output"].write(slice(None), _column_names(self.manifest.layout))
         unreadable = sum(rows.stop - rows.start for rows in snapshot.damage.get("status", ()))
         return int((snapshot.table.status == Status.LOST).sum() - marked_before + unreadable)
+
+
+def _extended(arrays: dict[str, StoredArray], rows: Rows) -> dict[str, StoredArray]:
+    additions: dict[str, NDArray[Any]] = {
+        "mask": rows.tasks.masks,
+        "draw": rows.tasks.draws,
+        "status": rows.status,
+        "seconds": rows.seconds,
+    }
+    if rows.failures:
+        additions["failures"] = _failure_records(rows, first_row=arrays["status"].shape[0])
+    if "values" in arrays:
+        additions["values"] = _filled(rows, width=arrays["values"].shape[1])
+    return arrays | {name: arrays[name].extended(data) for name, data in additions.items()}
+
+
+def _filled(rows: Rows, width: int) -> Floats:
+    return rows.values if rows.values.shape[1] else np.full((len(rows), width), np.nan)
+
+
+def _column_names(layout: Layout) -> NDArray[Any]:
+    return np.array(layout.column_names(), dtype=object)
 
 
 def _failure_records(rows: Rows, first_row: int) -> NDArray[Any]:

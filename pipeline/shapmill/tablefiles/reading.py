@@ -131,9 +131,9 @@ def _keys(
 def _draws(field: Field) -> Ints:
     draws = {}
     for cell in field.distinct:
-        value = min(readings(cell), default=-1.0)
-        if not (0 <= value < 1 << 31 and value.is_integer()):
-            raise InputError(f"{field.where(cell)}, but replicates are numbered 0, 1, 2 and so on.")
+        value = min(readings(cell), default=0.5)
+        if not (abs(value) < 1 << 53 and value.is_integer()):
+            raise InputError(f"{field.where(cell)}, but replicates must be whole numbers.")
         draws[cell] = int(value)
     return np.array([draws[cell] for cell in field.cells], dtype=np.int64)
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 import time
 import traceback
 import warnings
@@ -65,7 +66,8 @@ class Caller:
         self.files = FileWatch(reread, simulator.search_path)
         self.function = simulator.source.load()
         self.takes_seed = _takes_seed(self.function)
-        self._job = job
+        self._folder = str(Path.cwd())
+        self._job, self._pid = job, os.getpid()
         self._on_warning = on_warning
         self._warnings: list[str] = []
 
@@ -88,6 +90,7 @@ class Caller:
         return next(self._job.mixer.parameters(tasks))
 
     def call(self, parameters: Parameters, draw: int) -> Any:
+        os.chdir(self._folder)  # the last call may have left it
         if self.takes_seed:
             return self.function(parameters, seed=simulation_seed(self._job.seed, draw))
         return self.function(parameters)
@@ -114,12 +117,17 @@ class Caller:
             with warnings.catch_warnings():  # so that each call reports its own
                 warnings.showwarning = self._note_warning
                 layout, values = read(self.call(parameters, draw))
-            return Outcome(layout, values, time.perf_counter() - start)
+            outcome = Outcome(layout, values, time.perf_counter() - start)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             seconds = time.perf_counter() - start
-            return Outcome(_failure(error, self._warnings), [math.nan], seconds)
+            outcome = Outcome(_failure(error, self._warnings), [math.nan], seconds)
+            if os.getpid() != self._pid and isinstance(error, SystemExit):
+                os._exit(error.code if isinstance(error.code, int) else int(bool(error.code)))
+        if os.getpid() != self._pid:  # a fork of the simulator must not go on to the next task
+            os._exit(1)
+        return outcome
 
     def _note_warning(
         self, message: Any, category: type, filename: str, lineno: int, *_: Any, **__: Any

@@ -1,6 +1,7 @@
 """Digests of all that defines a simulator, so that two models' results are never mixed.
 
-A fingerprint maps "function", "command", "variable NAME" and "file PATH" to digests.
+A fingerprint maps "function" or "command", and keys such as "file PATH" and "variable NAME",
+to digests.
 """
 
 import ast
@@ -10,12 +11,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from shapmill.core.modules import is_local, locate
+from shapmill.core.modules import is_local, library_folders, locate
 
 Fingerprint = dict[str, str]
-FILE, VARIABLE = "file ", "variable "
+FILE = "file "
 MISSING = "missing"
-VARIES = "varies"  # a variable that the simulator itself changes, such as a cache
+VARIES = "varies"  # a variable that the simulator itself changes, such as a count of its calls
 
 
 def file_digest(path: Path) -> str:
@@ -27,10 +28,11 @@ def file_digest(path: Path) -> str:
 
 
 def file_key(path: Path, search_path: Sequence[str]) -> str:
-    """A name for a file that outlives a move of the study's folder, which is searched first."""
+    """A name for a file that outlives a move of the study's folder, or another working one."""
     path = Path(os.path.normpath(path.absolute()))
-    home = next((e for e in (*search_path, *sys.path) if e and path.is_relative_to(e)), None)
-    return FILE + os.path.relpath(path, home or search_path[0])
+    # Not sys.path, which a simulator may extend in ways that the driver never sees.
+    homes = (entry for entry in (*library_folders(), *search_path) if path.is_relative_to(entry))
+    return FILE + os.path.relpath(path, max(homes, key=len, default=search_path[0]))
 
 
 def files_fingerprint(paths: Iterable[Path], search_path: Sequence[str]) -> Fingerprint:
@@ -42,7 +44,7 @@ def changes(stored: Fingerprint, current: Fingerprint, search_path: Sequence[str
     return [
         f"the {key} has {'gone' if now == MISSING else 'changed'}"
         for key, now in refreshed(stored, current, search_path).items()
-        if stored.get(key, now) != now
+        if stored.get(key, now) != now != VARIES
     ]
 
 
@@ -55,7 +57,7 @@ def refreshed(stored: Fingerprint, current: Fingerprint, search_path: Sequence[s
         elif key.startswith(FILE) and key not in current:
             places = (Path(entry, key.removeprefix(FILE)) for entry in (*search_path, *sys.path))
             merged[key] = next((file_digest(p) for p in places if p.exists()), MISSING)
-        elif not key.startswith(VARIABLE):
+        elif key in ("function", "command"):
             merged.setdefault(key, MISSING)
     return merged
 

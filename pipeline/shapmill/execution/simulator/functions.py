@@ -1,4 +1,4 @@
-"""Simulators that are Python functions, named in a study file or handed over as objects."""
+"""Simulators that are Python functions, named in a study file."""
 
 import importlib
 import importlib.util
@@ -7,14 +7,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-from shapmill.core.digest import Digester, digest, is_importable
 from shapmill.core.errors import InputError, suggest
 from shapmill.core.modules import is_local, locate
 from shapmill.execution.simulator.fingerprint import (
-    VARIABLE,
     Fingerprint,
     files_fingerprint,
     imported_files,
@@ -50,7 +48,7 @@ class NamedFunction:
         """The module's name, and the folder that it is imported from."""
         if self._file is None:
             return self.reference.rpartition(":")[0], self.folder
-        parts, root = [self._file.stem], self._file.parent
+        parts, root = [self._file.stem.replace(".", "_")], self._file.parent
         while (root / "__init__.py").is_file() and root != self.folder:
             parts, root = [root.name, *parts], root.parent
         return ".".join(parts), root
@@ -116,40 +114,3 @@ def _drop_doubtful_bytecode(source: Path) -> None:
         cached = Path(importlib.util.cache_from_source(str(source)))
         if is_local(str(source)) and cached.stat().st_mtime < source.stat().st_mtime + 1:
             cached.unlink()
-
-
-@dataclass(frozen=True)
-class GivenFunction:
-    """Any callable. One from a script or notebook travels to the workers by value."""
-
-    function: Callable[..., Any]
-
-    @property
-    def import_folders(self) -> list[Path]:
-        return []
-
-    @property
-    def reread_files(self) -> list[Path]:
-        return []
-
-    def record(self) -> dict[str, Any]:
-        return {"function": self._reference()} if self._reference() else {}
-
-    def _reference(self) -> str | None:
-        if isinstance(self.function, FunctionType) and is_importable(self.function):
-            return f"{self.function.__module__}:{self.function.__qualname__}"
-        return None
-
-    def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
-        if reference := self._reference():
-            return NamedFunction(reference, Path(search_path[0])).fingerprint(search_path)
-        digester = Digester()
-        found = {"function": digester.digest(self.function)}
-        for name, value in digester.digest_surroundings():
-            key = VARIABLE + name
-            found[key] = value if found.get(key, value) == value else digest([found[key], value])
-        files = imported_files(digester.modules - {"__main__"}, search_path)
-        return found | files_fingerprint(sorted(files), search_path)
-
-    def load(self) -> Callable[..., Any]:
-        return self.function

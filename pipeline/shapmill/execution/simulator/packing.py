@@ -15,7 +15,7 @@ def pack(value: Any) -> bytes:
     """Pickle for another process, with the code of any module that it could not import."""
     digester = Digester()
     digester.digest(value)
-    list(digester.digest_surroundings())
+    list(digester.parts())
     modules = (sys.modules.get(name) for name in digester.inlined_modules - {"__main__"})
     inlined = [module for module in modules if module and not is_findable(module)]
     for module in inlined:

@@ -1,14 +1,21 @@
 """A simulator, and the conditions under which it runs."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from shapmill.core.digest import digest, modules_behind
 from shapmill.core.errors import InputError
 from shapmill.core.modules import local_search_path
-from shapmill.execution.simulator.fingerprint import Fingerprint, files_fingerprint
+from shapmill.execution.simulator.fingerprint import (
+    Fingerprint,
+    file_key,
+    files_fingerprint,
+    imported_files,
+)
 
 
 class Source(Protocol):
@@ -54,16 +61,23 @@ class Simulator:
         return list(dict.fromkeys(map(str, folders)))
 
     def data_files(self) -> list[Path]:
-        files = []
-        for entry in self.data:
-            path = self.folder / Path(entry).expanduser()
-            matches = [path] if path.exists() else list(Path("/").glob(str(path).lstrip("/")))
-            if not matches:
-                raise InputError(f"The data file {path} does not exist. Correct it in `data`.")
-            for match in matches:
-                files += [p for p in match.rglob("*") if p.is_file()] if match.is_dir() else [match]
-        return sorted(files)
+        return sorted(file for entry in self.data for file in self._matches(entry))
 
-    def fingerprint(self) -> Fingerprint:
-        data = files_fingerprint(self.data_files(), self.search_path)
+    def _matches(self, entry: str) -> list[Path]:
+        path = self.folder / Path(entry).expanduser()
+        found = (
+            [path] if path.exists() else list(self.folder.glob(os.path.relpath(path, self.folder)))
+        )
+        if not found:
+            raise InputError(f"The data file {path} does not exist. Correct it in `data`.")
+        inside = (file for match in found for file in match.rglob("*") if file.name[0] != ".")
+        return [file for file in (*found, *inside) if file.is_file()]
+
+    def fingerprint(self, parameters: object = None) -> Fingerprint:
+        """Parameters may be functions or objects, whose code then belongs to the model."""
+        code = sorted(imported_files(modules_behind(parameters), self.search_path))
+        data = files_fingerprint([*code, *self.data_files()], self.search_path)
+        for entry in self.data:  # a file added to a folder is a change too
+            names = sorted(file_key(path, self.search_path) for path in self._matches(entry))
+            data[f"list of files in {entry}"] = digest(names)
         return self.source.fingerprint(self.search_path) | data

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from shapmill.core.arrays import Floats
+from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.core.plan import Design
 from shapmill.core.tasks import Rows, Tasks
@@ -56,11 +57,12 @@ class AdaptivePlan:
         self._started: dict[int, dict[int, Floats]] = {}  # coalitions that lack some draws
         self._finished: set[int] = set()
         self._rows: list[Rows] = []
-        self._has_asked = self._is_met = False
+        self._has_caught_up = self._is_met = False
         self._checked_at = self._check_at = 0
 
     @property
     def remaining(self) -> int:
+        self._catch_up()
         untried = self._exact_size - (len(self._finished) + len(self._started)) * len(self._draws)
         unplanned = 0 if self._is_met else min(self._unspent, max(untried, 0), 2**62)
         return len(self._queue) + max(unplanned, 0)
@@ -93,10 +95,7 @@ class AdaptivePlan:
             )
 
     def ask(self, count: int) -> Tasks:
-        if not self._has_asked:
-            self._has_asked = True
-            for mask in list(self._started):
-                self._enqueue(mask)
+        self._catch_up()
         if not self._queue and not self._goal_is_met():
             self._plan_round()
         taken = [self._queue.popleft() for _ in range(min(count, len(self._queue)))]
@@ -104,12 +103,24 @@ class AdaptivePlan:
         masks = words_from_ints([mask for mask, _ in taken], self._n_bits)
         return Tasks(masks, np.array([draw for _, draw in taken], dtype=np.int64))
 
-    def _enqueue(self, mask: int) -> None:
-        known = self._started.setdefault(mask, {})
-        tasks = [(mask, draw) for draw in self._draws if draw not in known]
-        if len(tasks) <= self._unspent:
-            self._unspent -= len(tasks)
-            self._queue.extend(tasks)
+    def _catch_up(self) -> None:
+        """Complete the stored coalitions first: a draw is of no use until all of them have it."""
+        if self._has_caught_up:
+            return
+        self._has_caught_up = True
+        lacking = [
+            (m, d) for d in self._draws for m, known in self._started.items() if d not in known
+        ]
+        if 0 < self._unspent < len(lacking):
+            raise InputError(
+                f"The stored coalitions lack {len(lacking):,} replicates or draws, which the "
+                f"budget has no room for. Raise it by {len(lacking) - self._unspent:,}."
+            )
+        self._enqueue(lacking if self._unspent > 0 else [])
+
+    def _enqueue(self, tasks: list[tuple[int, int]]) -> None:
+        self._unspent -= len(tasks)
+        self._queue.extend(tasks)
 
     def _plan_round(self) -> None:
         finished = len(self._finished)
@@ -125,7 +136,8 @@ class AdaptivePlan:
             silent = 0 if chosen else silent + 1
             for mask in chosen:
                 if mask not in self._started and mask not in self._finished:
-                    self._enqueue(mask)
+                    self._started[mask] = {}
+                    self._enqueue([(mask, draw) for draw in self._draws])
 
     def _choose(self, game: _Game, count: int) -> list[int]:
         if width := max((len(levels) for _, levels in game.unheard), default=0):

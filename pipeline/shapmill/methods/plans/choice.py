@@ -60,13 +60,17 @@ def check_effort(analysis: Analysis, effort: Effort) -> None:
             f"Owen values of nested groups are exact only, and need {size:,} simulations here. "
             "Drop --budget and --tolerance, or estimate with flat groups."
         )
-    least_of = method_named(analysis.method).least_budget if analysis.method else least_budget
-    least = sum(least_of(each.n_groups) for each in analysis.comparisons) * len(analysis.spec.draws)
+    least = 2 * len(analysis.spec.draws) if analysis.assumed else _least_to_estimate(analysis)
     if effort.budget is not None and effort.budget < min(least, size):
         raise InputError(
             f"A budget of {effort.budget:,} is too small for {counted(widest, 'group')}. "
             f"The least that works is {min(least, size):,}."
         )
+
+
+def _least_to_estimate(analysis: Analysis) -> int:
+    least_of = method_named(analysis.method).least_budget if analysis.method else least_budget
+    return sum(least_of(each.n_groups) for each in analysis.comparisons) * len(analysis.spec.draws)
 
 
 def choose_plan(
@@ -82,7 +86,10 @@ def choose_plan(
     """
     size, draws = exact_size(analysis), analysis.spec.draws
     most = size if effort.budget is None else effort.budget - spent
-    narrows = bool(analysis.assumed) and effort.budget is None and size <= MOST_EXACT_SIMULATIONS
+    if effort.budget is None:
+        narrows = bool(analysis.assumed) and size <= MOST_EXACT_SIMULATIONS
+    else:  # a budget too small for an estimate can still give bounds
+        narrows = bool(analysis.assumed) and effort.budget < _least_to_estimate(analysis)
     if not (effort.has_goal or narrows) and (effort.budget or size) >= size:
         return ListedPlan(exact_tasks(analysis.comparisons, draws), most)
 

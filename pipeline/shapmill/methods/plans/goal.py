@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
+from shapmill.methods.bounds.result import Bounds
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.columns import solve
 from shapmill.methods.reduce.derived import with_derived
@@ -15,9 +18,9 @@ from shapmill.methods.reduce.limits import bounds_of
 
 @dataclass(frozen=True)
 class Precision:
-    """Met by narrow enough bounds, a settled ranking or narrow enough intervals.
+    """Met by a settled ranking, or when each output's bounds or intervals are narrow enough.
 
-    `by_bounds` runs choose coalitions for the bounds' sake, so their intervals stop nothing.
+    In a run `by_bounds`, an interval counts only for an output whose bounds are open or infeasible.
     """
 
     analysis: Analysis
@@ -40,23 +43,34 @@ class Precision:
             return False
         table = with_derived(Table.of(rows, self.layout()), self.analysis)
         games = [Game.of(table, each, self.analysis.spec) for each in self.analysis.comparisons]
-        return all(self._by_bounds(game) or self._by_intervals(game) for game in games)
+        return all(map(self._is_met_in, games))
 
-    def _by_bounds(self, game: Game) -> bool:
-        if not self.analysis.assumed:
-            return False
-        every = bounds_of(game, self.analysis, is_brief=True)
-        if self.tolerance and all(
-            bounds.narrower_than(self.tolerance) for bounds in every.values()
-        ):
+    def _is_met_in(self, game: Game) -> bool:
+        if game.has_failed_endpoint:  # no number of simulations would give values
             return True
-        # An output of which nothing is assumed could only be ranked from the full table.
+        bounds = bounds_of(game, self.analysis, is_brief=True) if self.analysis.assumed else {}
+        closed = {name: each for name, each in bounds.items() if np.isfinite(each.limits).all()}
+        if self.until_ranked and self._is_ranked(game, bounds):
+            return True
+        if self.tolerance is None:
+            return False
+        narrow = {name for name, each in closed.items() if each.narrower_than(self.tolerance)}
+        if self.by_bounds and len(narrow) < len(closed):
+            return False
+        layout = game.table.layout
+        rest = np.repeat(
+            [o.name not in narrow for o in layout.outputs], [o.size for o in layout.outputs]
+        )
+        return not rest.any() or solve(game, self.analysis, is_brief=True).is_within(
+            self.tolerance, rest
+        )
+
+    def _is_ranked(self, game: Game, bounds: dict[str, Bounds]) -> bool:
+        """Only the full table could rank an output that has no assumptions, or contradicts them."""
         layout = game.table.layout
         assumptions = self.analysis.assumed.for_columns(layout)
-        ranked = (every[name] for name, where in layout.columns.items() if any(assumptions[where]))
-        return self.until_ranked and all(bounds.ranking_settled for bounds in ranked)
-
-    def _by_intervals(self, game: Game) -> bool:
-        if self.by_bounds or self.tolerance is None:
-            return False
-        return solve(game, self.analysis, is_brief=True).is_within(self.tolerance)
+        assumed = (
+            bounds[name] for name, where in layout.columns.items() if any(assumptions[where])
+        )
+        feasible = [each for each in assumed if not each.infeasible]
+        return bool(feasible) and all(each.ranking_settled for each in feasible)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from shapmill.core.errors import InputError
+from shapmill.core.errors import InputError, listing
 from shapmill.core.outputs import Layout
 from shapmill.methods.bounds.assumptions import Assumed, Assumptions
 from shapmill.methods.bounds.parsing import parse_assume
@@ -49,7 +49,15 @@ class Analysis:
 
     @cached_property
     def assumed(self) -> Assumed:
-        return parse_assume(self.assume, self.comparisons[0].names)
+        playing = self.comparisons[0].names
+        try:
+            return parse_assume(self.assume, playing)
+        except InputError as error:
+            if idle := [repr(name) for name in self.grouping.leaves if name not in playing]:
+                raise InputError(
+                    f"{error} No parameter of {listing(idle)} changes, so leave it out of [assume]."
+                ) from error
+            raise
 
     @cached_property
     def formulas(self) -> list[Formula]:

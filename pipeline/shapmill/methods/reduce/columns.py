@@ -34,14 +34,14 @@ class Solution:
             self.arrays[name] = np.full((*values.shape[:-1], len(self.is_exact)), np.nan)
         self.arrays[name][..., columns] = values
 
-    def is_within(self, tolerance: float) -> bool:
+    def is_within(self, tolerance: float, columns: Bools) -> bool:
         """Whether each half-width is below a fraction of its column's sum of absolute values."""
         if "interval" not in self.arrays:
             return False
         from shapmill.methods.surrogate.estimate import Estimate
         from shapmill.methods.surrogate.stopping import within_tolerance
 
-        value, interval = self.arrays["value"], self.arrays["interval"]
+        value, interval = self.arrays["value"][..., columns], self.arrays["interval"][..., columns]
         reach = np.abs(interval - value[:, None]).max(axis=1)
         return within_tolerance(Estimate(value, reach, value[None]), tolerance)
 

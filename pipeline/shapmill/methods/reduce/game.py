@@ -38,15 +38,19 @@ class Game:
         rows = np.full((len(spec.draws), len(first)), -1)
         rows[places[wanted], which[wanted]] = current[wanted]
 
-        tried = np.logical_and.accumulate(rows[: spec.replicates] >= 0)
-        replicates = _replicates_to_use(
-            tried.sum(axis=1), coalition_count(comparison.grouping.nest)
+        used = _replicates_to_use(
+            tried=rows[: spec.replicates] >= 0,
+            failed=(rows[: spec.replicates] >= 0) & table.failed[rows[: spec.replicates]],
+            is_endpoint=np.isin(
+                np.bitwise_count(coalitions[first]).sum(axis=1), (0, comparison.n_groups)
+            ),
+            needed=coalition_count(comparison.grouping.nest),
         )
-        kept = np.flatnonzero(tried[replicates - 1])
+        kept = np.flatnonzero((rows[used] >= 0).all(axis=0))
         kept = kept[np.argsort(first[kept])]
         drawn = rows[spec.replicates :, kept]
-        rows = np.vstack([rows[:replicates, kept], drawn[(drawn >= 0).all(axis=1)]])
-        return cls(table, comparison, coalitions[first[kept]], rows, replicates)
+        rows = np.vstack([rows[used][:, kept], drawn[(drawn >= 0).all(axis=1)]])
+        return cls(table, comparison, coalitions[first[kept]], rows, len(used))
 
     @cached_property
     def members(self) -> Bools:
@@ -55,6 +59,11 @@ class Game:
     @property
     def is_full(self) -> bool:
         return len(self.coalitions) == 1 << self.comparison.n_groups
+
+    @property
+    def has_failed_endpoint(self) -> bool:
+        is_endpoint = np.isin(self.members.sum(axis=1), (0, self.comparison.n_groups))
+        return bool(self.table.failed[self.rows[: self.replicates, is_endpoint]].any())
 
     def levels(self, columns: slice) -> Floats:
         """Shaped (draws, coalitions, columns), with NaN for whatever is not a finite number."""
@@ -79,7 +88,17 @@ class Game:
         return {mask: place for place, mask in enumerate(ints_from_words(self.coalitions))}
 
 
-def _replicates_to_use(tried: Ints, needed: int) -> int:
-    """The most that give a full table or, failing that, the number that uses most simulations."""
-    full = int((tried >= min(needed, 2**62)).sum())
-    return full or int((tried * np.arange(1, len(tried) + 1)).argmax()) + 1
+def _replicates_to_use(tried: Bools, failed: Bools, is_endpoint: Bools, needed: int) -> Ints:
+    """Those with a full table or, failing that, the leading ones that use most simulations.
+
+    The arrays are shaped (replicates, coalitions).
+    """
+    is_full = tried.sum(axis=1) >= min(needed, 2**62)
+    if (is_flawless := is_full & ~failed.any(axis=1)).sum() > 1:
+        return np.flatnonzero(is_flawless)
+    usable = ~failed[:, is_endpoint].any(axis=1)
+    usable |= not usable.any()
+    if (is_full & usable).any():
+        return np.flatnonzero(is_full & usable)
+    shared = np.logical_and.accumulate(tried[usable]).sum(axis=1)
+    return np.flatnonzero(usable)[: int((shared * np.arange(1, len(shared) + 1)).argmax()) + 1]

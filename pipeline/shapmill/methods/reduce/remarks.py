@@ -22,7 +22,9 @@ def on_game(game: Game, solution: Solution, analysis: Analysis) -> Iterator[str]
         of = f"{needed:,}" if needed < 1e12 else f"2^{game.comparison.n_groups}"
         yield f"{tried:,} of {of} coalitions have been simulated."
     if game.replicates < spec.replicates:
-        yield f"Only {game.replicates} of {spec.replicates} replicates are finished, and used."
+        yield f"Values rest on {game.replicates} of {spec.replicates} replicates."
+        if game.table.failed.any():
+            yield "Replicates with failures are left out; if those are unusual, values are biased."
     elif spec.replicates > 1:
         yield f"Values are means over {spec.replicates} replicates with common random numbers."
     if spec.replicates > 1 and analysis.assumed:

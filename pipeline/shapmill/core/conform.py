@@ -1,5 +1,7 @@
 """Holding every simulation to the outputs of the first."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from shapmill.core.arrays import Floats
@@ -30,6 +32,23 @@ def conform(values: Floats, layout: Layout, expected: Layout) -> Floats:
     given = {output.name: output for output in layout.outputs}
     return np.hstack(
         [_aligned(values[:, layout.columns[o.name]], given[o.name], o) for o in expected.outputs]
+    )
+
+
+def widened(layout: Layout, undefined: Collection[str], given: Layout) -> Layout:
+    """The layout, had its outputs that were only ever a lone NaN come in their `given` shapes."""
+    if layout.width == 1 and set(layout.columns) <= set(undefined) - set(given.columns):
+        return given
+    shaped = {output.name: output for output in given.outputs if output.name in undefined}
+    return Layout(tuple(shaped.get(output.name, output) for output in layout.outputs))
+
+
+def narrowed(values: Floats, layout: Layout, original: Layout) -> Floats:
+    """Values back in the layout from before `widened`."""
+    blank = np.full((len(values), 1), np.nan)
+    kept = set(layout.outputs)
+    return np.hstack(
+        [values[:, layout.columns[o.name]] if o in kept else blank for o in original.outputs]
     )
 
 
