@@ -1,9 +1,12 @@
 """What shapmill adds to each call of a command. Run: python benchmarks/commands.py"""
 
+import os
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 import shapmill
 
@@ -35,38 +38,49 @@ def write_study(folder: Path, calls: int) -> Path:
     return folder / "study.toml"
 
 
-def bare_call_seconds(folder: Path) -> float:
-    start = time.perf_counter()
+def clocks() -> np.ndarray:
+    """Wall time, and the CPU time of this process and all that it has waited for."""
+    return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+
+def bare_call_seconds(folder: Path) -> np.ndarray:
+    start = clocks()
     for _ in range(CALLS):
         subprocess.run(["sh", "model.sh", "in", "out"], cwd=folder, check=True)
         (folder / "out").unlink()
-    return (time.perf_counter() - start) / CALLS
+    return (clocks() - start) / CALLS
 
 
-def study_seconds(folder: Path, calls: int, workers: int) -> float:
+def study_seconds(folder: Path, calls: int, workers: int) -> np.ndarray:
     study = shapmill.Study.from_file(write_study(folder, calls))
     with tempfile.TemporaryDirectory() as stores:
-        start = time.perf_counter()
+        start = clocks()
         result = study.run(Path(stores, "study.zarr"), workers=workers)
-        seconds = time.perf_counter() - start
+        seconds = clocks() - start
     assert (result.simulations, result.failed) == (calls, 0)
     return seconds
 
 
+def cell(seconds: np.ndarray) -> str:
+    return "{:.1f} ({:.1f})".format(*1000 * seconds)
+
+
 def main() -> None:
-    print("| Study's folder | Bare call | Overhead, in process | Overhead, one worker | Start-up |")
-    print("|---|--:|--:|--:|--:|")
+    print("Milliseconds a call: wall time (CPU time)")
+    print("| Study's folder | Bare call | Overhead, in process | Overhead, one worker |")
+    print("|---|--:|--:|--:|")
     for title, sizes in FOLDERS.items():
         with tempfile.TemporaryDirectory() as parent:
             folder = Path(parent, "study")
             folder.mkdir()
             write_folder(folder, sizes)
-            bare, cells = bare_call_seconds(folder), []
+            bare = bare_call_seconds(folder)
+            cells = [title, cell(bare)]
             for workers in (0, 1):
-                start_up = min(study_seconds(folder, 2, workers) for _ in range(2))
+                start_up = np.min([study_seconds(folder, 2, workers) for _ in range(2)], axis=0)
                 each = (study_seconds(folder, CALLS, workers) - start_up) / (CALLS - 2)
-                cells.append(f"{1000 * (each - bare):.1f} ms")
-        print(f"| {title} | {1000 * bare:.1f} ms | {' | '.join(cells)} | {start_up:.1f} s |")
+                cells.append(cell(each - bare))
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
