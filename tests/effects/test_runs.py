@@ -156,6 +156,12 @@ def test_a_constant_output_is_an_error(tolerance):
         )
 
 
+def test_an_infinite_variance_is_flagged_and_meets_no_tolerance():
+    result = run(lambda x: x["x0"], named([stats.cauchy()]), 1000, seed=1, tolerance=0.9)
+    assert "most of its variance in a few" in result.to_dict()["outputs"]["output"]["notes"][0]
+    assert result.simulations == 1000
+
+
 def test_a_simulator_gets_plain_numbers_and_counts_stay_whole():
     inputs = named([stats.randint(1, 4), stats.norm(), np.arange(20)])
     effects = shapmill.Effects(lambda x: [type(value) for value in x.values()], inputs, {})

@@ -200,7 +200,7 @@ class Effects:
 
 def _unless_constant(result: Result) -> Result:
     attributions = result.decomposition.attributions
-    if attributions and all((each.total == 0).all() for each in attributions):
+    if attributions and all((a.total == 0).all() and np.isnan(a.share).all() for a in attributions):
         raise InputError(
             f"The output is constant: {listing(each.output.name for each in attributions)} did "
             f"not change in {counted(result.simulations, 'simulation')}, so there is no variance "

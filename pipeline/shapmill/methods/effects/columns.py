@@ -20,18 +20,22 @@ from shapmill.methods.effects.tally import Tally
 LEAST_ROUNDS = LEAST_SCRAMBLES
 _FAILED, _UNFINISHED = -1, -2
 _MOST_SEARCHES = 32  # for a surrogate's terms; neighbouring cells of a large output share one
+_LEAST_CARRIERS = 10  # simulations that, in effect, hold the variance
 _ROUNDING_STEPS = 8  # an output that spans no more floats than this does not vary
 
 
 class Finding(NamedTuple):
-    """On one column. A gap is a simulation that failed, or returned NaN or infinity."""
+    """On one column. A gap is a simulation that failed, or returned NaN or infinity.
 
-    state: Literal["estimated", "too early", "constant", "gaps"]
+    Only two states have an estimate. It is fragile if a few simulations hold most of the variance.
+    """
+
+    state: Literal["estimated", "fragile", "unresolved", "too early", "constant", "gaps"]
     estimate: Estimate | None = None
 
     def is_within(self, tolerance: float) -> bool:
         """Whether each effect, as a share and as a variance, is known to a part of the whole."""
-        if self.estimate is None:
+        if self.estimate is None or self.state == "fragile":
             return False
         variance, _, interval, _, share_interval = self.estimate
         widths = np.ptp(interval[:, EFFECT], axis=0), np.ptp(share_interval[:, EFFECT], axis=0)
@@ -98,15 +102,18 @@ class Columns:
     def _find(self, levels: Floats) -> Iterator[Finding]:
         spread = np.ptp(levels, axis=(0, 1))
         varies = spread > _ROUNDING_STEPS * np.spacing(np.abs(levels[0, 0]))
-        estimates = self._estimates(levels[..., varies], spread[varies])
+        of_varying = self._estimate(levels[..., varies], spread[varies])
         for does_vary, has_gaps in zip(varies, np.isnan(spread), strict=True):
-            if does_vary:
-                yield Finding("estimated", next(estimates))
-            else:
-                yield Finding("gaps" if has_gaps else "constant")
+            yield next(of_varying) if does_vary else Finding("gaps" if has_gaps else "constant")
 
-    def _estimates(self, levels: Floats, spread: Floats) -> Iterator[Estimate]:
-        mean = self._control.mean((levels - levels[0, 0]) / spread)
-        estimate = mean.estimate(self.rounds.hierarchy, spread**2)
-        for column in range(len(spread)):
-            yield Estimate(*(part[..., column] for part in estimate))
+    def _estimate(self, levels: Floats, spread: Floats) -> Iterator[Finding]:
+        levels = (levels - levels[0, 0]) / spread
+        estimates = self._control.mean(levels).estimate(self.rounds.hierarchy, spread**2)
+        squares = (levels - levels.mean(axis=(0, 1))) ** 2
+        carriers = squares.sum(axis=(0, 1)) ** 2 / (squares**2).sum(axis=(0, 1))
+        for column, count in enumerate(carriers):
+            estimate = Estimate(*(part[..., column] for part in estimates))
+            if np.isnan(estimate.share[EFFECT]).all():
+                yield Finding("unresolved")
+            else:
+                yield Finding("fragile" if count < _LEAST_CARRIERS else "estimated", estimate)

@@ -41,7 +41,7 @@ class Tolerance:
         columns = Columns(Table.of(rows, self.layout()), self.rounds)
         does_vary = False
         for finding in columns.findings():
-            if finding.state == "estimated" and not finding.is_within(self.tolerance):
+            if not (finding.state in ("gaps", "constant") or finding.is_within(self.tolerance)):
                 return False
             does_vary |= finding.state != "constant"
         return does_vary or len(columns.rows) >= DEFAULT_ROUNDS

@@ -15,6 +15,14 @@ from shapmill.study.effects.inputs import Inputs
 _FEW_ROUNDS = 16
 _MOST_LOCATED_VALUES = 2**21
 _FALSE_ALARMS = 0.01
+_STATES = {
+    "constant": "is constant, so it has no variance to explain.",
+    "unresolved": "varies too seldom for these simulations to tell why. Raise the budget.",
+    "fragile": (
+        "has most of its variance in a few simulations, so even its intervals may mislead. Raise "
+        "the budget or, if its variance may be infinite, study its logarithm or another transform."
+    ),
+}
 
 
 def assumptions(inputs: Inputs) -> Iterator[str]:
@@ -28,7 +36,7 @@ def assumptions(inputs: Inputs) -> Iterator[str]:
 def on_study(
     columns: Columns, findings: Sequence[Finding], takes_seed: bool, tolerance: float | None
 ) -> Iterator[str]:
-    estimated = [finding for finding in findings if finding.state == "estimated"]
+    estimated = [finding for finding in findings if finding.estimate is not None]
     count, width = len(columns.rows), columns.rounds.width
     if count < LEAST_ROUNDS:
         yield f"Effects need {LEAST_ROUNDS} whole rounds of {width} simulations, and have {count}."
@@ -61,8 +69,7 @@ def on_output(columns: Columns, output: Output, findings: Sequence[Finding]) -> 
         name = output.cell_names()[states.index(state)]
         return f"{name} (like {counted(others, 'other cell')})" if others else name
 
-    if "constant" in states:
-        yield f"{subject('constant')} is constant, so it has no variance to explain."
+    yield from (f"{subject(state)} {text}" for state, text in _STATES.items() if state in states)
     if "gaps" in states:
         column = columns.table.layout.columns[output.name].start + states.index("gaps")
         yield from _on_gaps(columns, subject("gaps"), columns.levels(slice(column, column + 1)))
