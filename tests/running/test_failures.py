@@ -102,10 +102,14 @@ def test_a_lost_worker_is_replaced_and_its_task_requeued(tmp_path):
 
 
 def test_a_failing_baseline_stops_the_run_and_a_fix_needs_no_option(tmp_path):
-    study = write_study(tmp_path, n=8, body='raise KeyError("no such price")')
+    study = write_study(
+        tmp_path,
+        n=8,
+        body='if not mask: time.sleep(2); raise KeyError("no such price")\ntime.sleep(0.3)',
+    )
     error = shapmill("run", study, expect=1).stderr
     assert "baseline" in error and "no such price" in error and "Traceback" not in error
-    assert sum(calls(tmp_path).values()) < 16
+    assert sum(calls(tmp_path).values()) < 32
 
     write_study(tmp_path, n=8)
     assert "256 simulations, none failed" in shapmill("run", study).stdout

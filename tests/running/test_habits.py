@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -21,6 +22,8 @@ except shapmill.InputError as error:
 """
 MODELS = {
     "cycle": "class E:\n def __init__(s): s.me = [s]\n def f(s, p): return 111\nsimulate = E().f",
+    "network": "class A: pass\na, b = A(), A()\na.to, b.to, b.k = {a, b}, {a}, 111\n"
+    "def simulate(p): return len(a.to)",
     "lock": "C = dict(lock=threading.Lock(), k=111)\ndef simulate(p): return C['k'] * p['a']",
     "mutated": "C = dict(k=111)\ndef simulate(p):\n C.update(p)\n return C['k'] * C['a']",
     "attribute": "def simulate(p): return simulate.k * p['a']\nsimulate.k = 111",
@@ -135,3 +138,60 @@ def test_a_swallowed_timeout_or_signal_is_never_stored_as_a_result(tmp_path):
     run.communicate()
     assert run.returncode == 130
     assert sm.report(tmp_path / "study.zarr").simulations == len(calls(tmp_path)) - 1
+
+
+TRAVELS = """
+import functools, json, multiprocessing, random, numpy, shapmill
+from random import gauss
+from numpy.random import normal
+
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+def square(x):
+    return x * x
+
+def simulate(scale, params, seed):
+    random.seed(seed), numpy.random.seed(seed)
+    assert not (params["a"] and params["b"] == 7), "the culprit's line"
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        squared = pool.apply(square, [params["b"]])
+    return scale * squared + params["a"] * (gauss() + normal() + fibonacci(30))
+
+for b in (2, 7):
+    study = shapmill.Study(functools.partial(simulate, 3), dict(a=0, b=0), dict(a=1, b=b))
+    here, there = (study.run(workers=workers) for workers in (0, 1))
+    assert here.to_dict()["outputs"] == there.to_dict()["outputs"]
+print(there.decomposition.failures[0].failure.traceback)
+"""
+
+
+def test_a_scripts_function_behaves_on_a_worker_as_it_does_here(tmp_path):
+    (tmp_path / "script.py").write_text(TRAVELS)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "script.py" in done.stdout and "assert not (params" in done.stdout, done.stderr
+
+
+def test_values_that_merely_look_alike_are_simulated():
+    def simulate(params):
+        return isinstance(params["flag"], bool) + 2 * params["lock"].locked()
+
+    (held := threading.Lock()).acquire()
+    study = sm.Study(simulate, {"flag": 1, "lock": threading.Lock()}, {"flag": True, "lock": held})
+    assert values(study.run(workers=0)) == [1, 2]
+
+
+def test_a_helper_run_by_path_counts_and_a_main_block_does_not(tmp_path):
+    preamble = 'import runpy; runpy.run_path("by_path.py")\nif __name__ == "__main__": import plots'
+    study = sm.Study.from_file(write_study(tmp_path, preamble=preamble))
+    for name in ("by_path.py", "plots.py"):
+        (tmp_path / name).touch()
+    study.run(tmp_path / "s.zarr", workers=0)
+    (tmp_path / "plots.py").write_text("1")
+    study.run(tmp_path / "s.zarr", workers=0)
+    (tmp_path / "by_path.py").write_text("1")
+    with pytest.raises(sm.InputError, match="by_path"):
+        study.run(tmp_path / "s.zarr", workers=0)

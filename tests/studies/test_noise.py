@@ -109,3 +109,8 @@ def test_imported_replicates_may_have_any_numbers(tmp_path):
     assert values(sm.report(store)) == [5]
     shapmill("export", store, tmp_path / "all.csv")
     assert "Added 0" in shapmill("import", tmp_path / "all.csv", "--store", store).stderr
+
+
+def test_a_tolerance_below_the_noise_stops_and_says_so(tmp_path, capsys):
+    assert run(tmp_path, 3, n=10, tolerance=0.01).simulations < 3 * 512
+    assert "tolerance is not met" in capsys.readouterr().err

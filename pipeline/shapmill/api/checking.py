@@ -18,6 +18,7 @@ from shapmill.core.table import Table
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.early_stop import EarlyStop, describe
+from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.methods.plans.choice import MOST_EXACT_SIMULATIONS, exact_size
 from shapmill.methods.plans.listed import ListedPlan
@@ -59,6 +60,7 @@ def try_out(
 
     All calls share one process, which shows up a generator that is seeded only on import.
     """
+    say("Running both endpoints, then the first again.")
     ends, log = [*masks, masks[0]], MemoryLog(manifest)
     plan = ListedPlan(Tasks.crossing(ends, [0], len(manifest.bits)), len(ends))
     early_stop = EarlyStop(log.table(), len(ends), needs_baseline=True)
@@ -112,7 +114,8 @@ def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
     if not is_repeatable:
         return (
             "Warning: the simulator is random but takes no `seed`: the baseline gave two different "
-            "results. Add a `seed` argument and draw from it, or noise will pass for the "
+            "results. Add a `seed` argument, or {seed} to a command, "
+            "and draw from it, or noise will pass for the "
             "groups' effects."
         )
     if takes_seed and replicates == 1:

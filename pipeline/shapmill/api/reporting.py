@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from shapmill.api.kinds import mixer_of, reduce
 from shapmill.core.decomposition import FailedSimulation
@@ -53,16 +52,19 @@ def report(
 
 
 def decompose(
-    values: ArrayLike | Mapping[str, ArrayLike],
+    values: Any,
     groups: Sequence[str],
     assume: Mapping[str, Any] | None = None,
 ) -> Result:
     """Decompose `values[mask]`: 2**n levels for n groups, with NaN for those that are missing.
 
-    For several outputs, give a dict of such arrays.
+    For several outputs, give a dict of such arrays, or a DataFrame.
     """
     spec = Spec.of_names(groups)
     count = 1 << spec.n_bits
+    if hasattr(values, "reindex") and set(values.index) <= set(range(count)):  # indexed by mask
+        values = values.reindex(range(count))
+        values = dict(values.items()) if values.ndim == 2 else values
     try:
         layout, levels = flatten_block(values, count)
     except BadOutputError as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shapmill.core.errors import InputError
+from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.core.version import __version__
 from shapmill.execution.progress import say
@@ -29,8 +30,12 @@ def open_log(
     expected_rows: int,
     changes_since: Callable[[Manifest], Iterable[str]],
     accept_changes: bool = False,
+    is_disposable: Callable[[Manifest, Table], bool] = lambda *_: False,
 ) -> Iterator[Log]:
-    """`changes_since` compares a stored manifest's definition with the new one's."""
+    """`changes_since` compares a stored manifest's definition with the new one's.
+
+    After a change, a store starts over if nothing in it has returned, or it `is_disposable`.
+    """
     if store is None:
         yield MemoryLog(_with_entry(manifest, []))
         return
@@ -48,10 +53,10 @@ def open_log(
         if stored.kind == manifest.kind:
             of_study = [*changes_since(stored), *seed_changes(stored, manifest)]
         of_model = model_changes(stored, manifest)
-        if (of_study or of_model) and not stored.layout.outputs:  # so there is nothing to mix up
+        if of_study or (of_model and not accept_changes):
+            if stored.layout.outputs and not is_disposable(stored, writer.table()):
+                raise _refusal(path, of_study, of_model)
             writer.start_over(_with_entry(manifest, []))
-        elif of_study or (of_model and not accept_changes):
-            raise _refusal(path, of_study, of_model)
         else:
             writer.commit(_with_entry(_carried_on(stored, manifest), of_model))
         yield writer

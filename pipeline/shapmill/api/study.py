@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from shapmill.api import tables
 from shapmill.api.checking import Checkup, check_study, check_table
 from shapmill.api.kinds import STUDY, settings_of, spec_of
@@ -22,8 +24,9 @@ from shapmill.api.specs import spec_from_arguments
 from shapmill.api.study_file import study_arguments
 from shapmill.api.toml_files import read_toml
 from shapmill.core import checks
-from shapmill.core.errors import InputError
+from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import ints_from_words
+from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
@@ -31,8 +34,10 @@ from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
 from shapmill.methods.plans.choice import Effort, check_effort, choose_plan, exact_size
+from shapmill.methods.plans.goal import too_wide
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.reports.result import Result
+from shapmill.store.files import require_store
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 from shapmill.study.matching import translate
@@ -42,6 +47,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _LIKELY_ROWS = 8192  # of a run that stops by itself; only the store's chunk size depends on it
+_SECONDS_NOT_WORTH_KEEPING = 30
 
 
 class Study:
@@ -132,6 +138,8 @@ class Study:
             until_ranked=until_ranked,
         )
         check_effort(analysis, effort)
+        if reuse is not None:
+            require_store(Path(reuse).expanduser())
         job, venue = self._job(analysis.seed), Venue.chosen(workers, client, cluster, self._cluster)
         with self._open(store, analysis, effort, accept_changes) as log:
             self._take_known_results(log, reuse)
@@ -140,7 +148,13 @@ class Study:
             failed = ints_from_words(log.table().tasks.masks[log.table().failed])
             make_plan = partial(choose_plan, analysis, effort, failed if retry_failed else [])
             run_plan(job, make_plan, log, venue, early_stop, retry_failed, analysis.assumptions)
-            return result_of(log.manifest, log.table())
+            result = result_of(log.manifest, log.table())
+        if effort.tolerance and (missed := too_wide(result.decomposition, effort.tolerance)):
+            say(
+                f"The tolerance is not met for {listing(missed)}. Raise the budget or, where noise "
+                "makes the intervals, the replicates."
+            )
+        return result
 
     def check(
         self, workers: int | None = None, seed: int = 0, cluster: Mapping[str, Any] | None = None
@@ -189,6 +203,7 @@ class Study:
             expected_rows=size if planned == size else min(size, max(planned or 0, _LIKELY_ROWS)),
             changes_since=lambda stored: analysis.spec.changes_since(spec_of(stored)),
             accept_changes=accept_changes,
+            is_disposable=_is_false_start,
         )
 
     def _take_known_results(self, log: Log, reuse: StorePath | None) -> None:
@@ -205,3 +220,9 @@ class Study:
         if self._checked_store and self._checked_store.exists():
             with suppress(InputError):  # the model may well have changed since it was checked
                 take(self._checked_store)
+
+
+def _is_false_start(_: Manifest, table: Table) -> bool:
+    """A run that stopped on its baseline, with seconds of work at most to show for it."""
+    has_failed = table.failed[~table.tasks.masks.any(axis=1) & (table.tasks.draws == 0)].any()
+    return bool(has_failed and np.sum(table.seconds[table.done]) < _SECONDS_NOT_WORTH_KEEPING)

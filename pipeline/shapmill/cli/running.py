@@ -5,6 +5,7 @@ import pprint
 import shlex
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from shapmill.api.loading import load_study
 from shapmill.api.replaying import mask_of, replay_coalition, stored_job
 from shapmill.api.reporting import read
 from shapmill.api.toml_files import read_section
+from shapmill.cli.reading import store_of
 from shapmill.core.errors import InputError, ShapmillError
 from shapmill.core.masks import ints_from_words
 from shapmill.core.units import counted
@@ -52,8 +54,8 @@ def run(options: Namespace) -> int:
 
 
 def replay(options: Namespace) -> int:
-    snapshot = read(options.store)
-    job = stored_job(options.store, snapshot.manifest)
+    snapshot = read(store := store_of(options))
+    job = stored_job(store, snapshot.manifest)
     mask, draw = mask_of(options.coalition, snapshot.manifest.bits), options.draw
     if draw is None:
         failed = snapshot.table.tasks[snapshot.table.failed]
@@ -67,7 +69,7 @@ def replay(options: Namespace) -> int:
     except ShapmillError:
         raise
     except SimulationFailedError as error:
-        say(describe(error.failure))
+        say(describe(replace(error.failure, output_tail="")))  # that has just been shown
     except (Exception, SystemExit) as error:
         say(user_traceback(error).rstrip())
         if options.debug:

@@ -39,6 +39,18 @@ class Digester:
         self._waiting: deque[tuple[str, Any]] = deque()
         self._definitions: dict[int, tuple[int, Any]] = {}
 
+    @classmethod
+    def of(cls, value: Any) -> "Digester":
+        """One that has gathered all that a value leads to."""
+        digester = cls()
+        digester.digest(value)
+        deque(digester.parts(), maxlen=0)
+        return digester
+
+    @property
+    def definitions(self) -> list[Any]:
+        return [definition for _, definition in self._definitions.values()]
+
     def digest(self, value: Any) -> str:
         state, waiting = hashlib.sha256(), [value]
         visited: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id stays its own
@@ -65,16 +77,19 @@ class Digester:
 
     def _contents(self, value: Any) -> list[Any]:
         if type(value) in (list, tuple):
-            return [type(value).__name__, *value]
+            is_flat = len(value) > 100 and _ATOMS.issuperset(map(type, value))
+            return [type(value).__name__, *([repr(value)] if is_flat else value)]
         if type(value) in (dict, MappingProxyType):
             return ["dict", *(side for item in value.items() for side in item)]
         if isinstance(value, set | frozenset):
-            return ["set", *sorted(map(self.digest, value))]
+            return ["set", *sorted(value, key=_outline)]
         if isinstance(value, np.ndarray | np.generic):
             content = value.tolist() if value.dtype.hasobject else value.tobytes()
             return [str(value.dtype), value.shape, content, getattr(value, "mask", None)]
-        if type(value).__module__.startswith("pandas") and hasattr(value, "axes"):
-            return [[list(map(str, axis)) for axis in value.axes], value.to_numpy()]
+        if type(value).__module__.startswith("pandas") and hasattr(value, "iloc"):
+            columns = dict(value.items()) if value.ndim == 2 else {value.name: value}
+            contents = ((name, repr(each.dtype), each.to_numpy()) for name, each in columns.items())
+            return ["pandas", value.index.to_numpy(), *contents]
         # Frozen scipy distributions hold numpy's global generator, which starts at random.
         if value is np.random.mtrand._rand or value is random._inst:
             return ["global generator"]
@@ -120,6 +135,15 @@ class Digester:
         yield from ((VARIABLE + key, value) for key, value in own.items())
 
 
+def _outline(value: Any, depth: int = 3) -> str:
+    """An order for a set's members that does not depend on where in memory they are."""
+    if type(value) in _ATOMS or isinstance(value, np.generic):
+        return repr(value)
+    inner = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
+    outlines = [_outline(each, depth - 1) for each in inner] if depth else []
+    return f"{getattr(value, '__qualname__', type(value).__qualname__)}{outlines}"
+
+
 def _pickled_contents(value: Any) -> list[Any]:
     try:
         reduce = copyreg.dispatch_table.get(type(value))
@@ -139,7 +163,4 @@ def digest(value: Any) -> str:
 
 def modules_behind(value: Any) -> set[str]:
     """The modules whose code a value refers to."""
-    digester = Digester()
-    digester.digest(value)
-    deque(digester.parts(), maxlen=0)
-    return digester.modules - {"__main__"}
+    return Digester.of(value).modules - {"__main__"}

@@ -81,7 +81,7 @@ def _comparable(data: Any) -> Any:
     if isinstance(data, list):
         return [_comparable(item) for item in data]
     if not isinstance(data, dict):
-        return data
+        return data, isinstance(data, bool)
     if data.get("$type") in ("tuple", "array"):  # a study file can only write these as lists
         return _comparable(data["value"])
     ignored = "text" if data.get("$type") == "opaque" else None

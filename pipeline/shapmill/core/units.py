@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import timedelta
+from numbers import Real
 
 from shapmill.core.errors import InputError
 
@@ -33,8 +34,8 @@ def _parse(quantity: str | float, units: dict[str, float] | dict[str, int], rule
             float(number) * units.get(unit, units.get(unit.removesuffix("s"), math.nan))
             for number, unit in _TERM.findall(quantity.lower())
         )
-    elif isinstance(quantity, int | float) and not isinstance(quantity, bool):
-        total = quantity
+    elif isinstance(quantity, Real) and not isinstance(quantity, bool):
+        total = float(quantity)
     if not 0 < total < math.inf:
         raise InputError(f"{rule}, not {quantity!r}.")
     return float(total)

@@ -105,7 +105,7 @@ def _alarm(seconds: float) -> Iterator[list[Failure]]:
         raise SimulationFailedError(expired[0])
 
     previous = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds, max(seconds, 1))
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8), 1)
     try:
         yield expired
     finally:

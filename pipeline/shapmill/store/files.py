@@ -99,11 +99,13 @@ def is_unused(path: Path) -> bool:
     )
 
 
+def is_store(path: Path) -> bool:
+    root, spare = _copies(path, "")
+    return spare.is_file() or (root.is_file() and b"shapmill_format" in root.read_bytes())
+
+
 def require_store(path: Path) -> None:
-    root = path / METADATA
-    if _copies(path, "")[1].is_file() or (
-        root.is_file() and b"shapmill_format" in root.read_bytes()
-    ):
+    if is_store(path):
         return
     if not path.exists() or is_unused(path):
         raise InputError(f"There is no store at {path}. `shapmill run STUDY` makes one.")

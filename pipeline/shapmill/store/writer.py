@@ -46,7 +46,7 @@ class StoreWriter:
     """Opens a store, or makes one for `manifest` with chunks that suit `expected_rows`."""
 
     def __init__(self, path: Path, manifest: Manifest, expected_rows: int) -> None:
-        self._path = path.absolute()
+        self._path = path.resolve()
         self._expected_rows = expected_rows
         with _explaining_write_errors(path):
             if not path.exists():
@@ -95,12 +95,16 @@ class StoreWriter:
                 self._publish(self._path, arrays)
 
     def start_over(self, manifest: Manifest) -> None:
-        """Give the store to another study. Only for a store in which nothing ever returned."""
+        """Empty the store, and give it to another study."""
         with _explaining_write_errors(self._path):
-            self._initialise(self._path, self.manifest)  # empties it before its meaning changes
+            discarded, self.manifest = self._arrays, replace(self.manifest, layout=Layout(()))
+            self._publish(self._path, self._empty_arrays(self._path))  # before its meaning changes
             self._initialise(self._path, manifest)
-            for chunk in self._path.glob("*/c.*"):
-                chunk.unlink()
+            for array in discarded.values():
+                for chunk in array.chunk_files():
+                    chunk.unlink()
+            for name in discarded.keys() - self._arrays.keys():
+                shutil.rmtree(self._path / name)
         self._table = None
 
     def _create(self, manifest: Manifest) -> None:
@@ -118,8 +122,13 @@ class StoreWriter:
             shutil.rmtree(draft, ignore_errors=True)
 
     def _initialise(self, path: Path, manifest: Manifest) -> None:
+        self.manifest = replace(manifest, layout=Layout(()))
+        write_manifest(path, manifest)
+        self._publish(path, self._empty_arrays(path))
+
+    def _empty_arrays(self, path: Path) -> dict[str, StoredArray]:
         row = {"row": min(max(self._expected_rows // _CHUNKS_A_STUDY, 16), 2**15)}
-        words = word_count(len(manifest.bits))
+        words = word_count(len(self.manifest.bits))
         metadata = {
             "mask": new_metadata("uint64", row | {"word": words}, (words,)),
             "draw": new_metadata("int64", row),
@@ -127,9 +136,7 @@ class StoreWriter:
             "seconds": new_metadata("float64", row),
             "failures": new_metadata("string", {"failure": 256}),
         }
-        self.manifest = replace(manifest, layout=Layout(()))
-        write_manifest(path, manifest)
-        self._publish(path, {k: StoredArray(path, k, v) for k, v in metadata.items()})
+        return {name: StoredArray(path, name, each) for name, each in metadata.items()}
 
     def _value_arrays(self, layout: Layout) -> dict[str, StoredArray]:
         """The values so far in a new layout, written beside any that they are to replace."""
@@ -218,4 +225,6 @@ def _explaining_write_errors(path: Path) -> Iterator[None]:
                 f"There is no space left on the disk for {path} ({error.strerror}). All that was "
                 "stored is intact. Free some space or move the store, then run again to resume."
             ) from error
-        raise InputError(f"Cannot write to {path}: {error}. Choose another --store.") from error
+        raise InputError(
+            f"Cannot write to {path}: {error}. Choose another --store; `report` only reads."
+        ) from error

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapmill.core.arrays import Ints, Words
-from shapmill.core.encoding import same
+from shapmill.core.encoding import decode, encode, has_opaque
 from shapmill.core.errors import InputError, suggest
 from shapmill.core.masks import (
     members_from_ints,
     members_from_words,
     words_from_members,
 )
+from shapmill.core.mixer import Parameters
 from shapmill.study.grouping import Grouping
-from shapmill.study.parameters import value_at
+from shapmill.study.parameters import Path, value_at
 from shapmill.study.spec import Spec
 
 
@@ -108,16 +109,27 @@ def _positions(spec: Spec) -> dict[str, list[int]]:
             twins = (
                 earlier_bits[group]
                 for earlier, earlier_bits in positions.items()
-                if paths
-                and all(
-                    same(value_at(v[earlier], p), value_at(v[name], p))
-                    for v in versions
-                    for p in paths
-                )
+                if paths and all(_is_unchanged(spec, versions, (earlier, name), p) for p in paths)
             )
             bits.append(next(twins, 1 << (index * n_groups + group)))
         positions[name] = bits
     return positions
+
+
+def _is_unchanged(
+    spec: Spec, versions: list[dict[str, Parameters]], sets: tuple[str, str], path: Path
+) -> bool:
+    """Only beyond doubt, since a group that is wrongly left out would get a value of 0."""
+    is_listed = any(
+        key == path[0] or key.startswith(f"{path[0]}.")
+        for name in sets
+        for key in spec.scenarios.get(name, {})
+    )
+    for version in versions:
+        first, second = (encode(value_at(version[name], path)) for name in sets)
+        if repr(first) != repr(second) or (is_listed and has_opaque(decode(first))):
+            return False
+    return True
 
 
 def _leaves_joined(coarser: Grouping, original: Grouping) -> dict[str, list[str]]:

@@ -35,7 +35,7 @@ class Mixes:
             name
             for parameters in (self.baseline, *scenarios)
             for name, value in parameters.items()
-            if not isinstance(value, _IMMUTABLE)
+            if not isinstance(value, _IMMUTABLE) and _can_be_copied(value)
         }
 
     def parameters(self, mask: int) -> Parameters:
@@ -51,6 +51,14 @@ class Mixes:
         for name in self._mutable:
             mixed[name] = deepcopy(mixed[name])
         return mixed
+
+
+def _can_be_copied(value: Any) -> bool:
+    try:
+        deepcopy(value)
+    except TypeError:  # modules, locks and connections can only be shared
+        return False
+    return True
 
 
 class StudyMixer:

@@ -166,7 +166,10 @@ def _pairs(compare: str | Sequence[Sequence[str]], names: list[str]) -> list[lis
         return [[names[0], name] for name in names[1:]]
     if compare == "consecutive":
         return [list(pair) for pair in pairwise(names)]
-    if isinstance(compare, str) or not compare or any(len(set(pair)) != 2 for pair in compare):
+    listed = compare if isinstance(compare, list | tuple) else ()
+    if not listed or not all(
+        isinstance(p, list | tuple) and len(p) == 2 and p[0] != p[1] for p in listed
+    ):
         raise InputError(
             f'compare must be "baseline", "consecutive" or pairs such as '
             f'[["{names[0]}", "{names[1]}"]], not {compare!r}.'
@@ -174,7 +177,7 @@ def _pairs(compare: str | Sequence[Sequence[str]], names: list[str]) -> list[lis
     for name in (name for pair in compare for name in pair):
         if name not in names:
             raise InputError(
-                f"compare names {name!r}, which is no scenario. {suggest(name, names)}"
+                f"compare names {name!r}, which is no scenario. " + suggest(str(name), names)
             )
     return [list(pair) for pair in dict.fromkeys(map(tuple, compare))]
 
@@ -184,7 +187,7 @@ def _check_draws(spec: Spec) -> None:
     for name, draws in spec.parameter_draws.items():
         if name not in names:
             raise InputError(
-                f"There are draws of {name!r}, which is no parameter set. {suggest(name, names)}"
+                f"There are draws of {name!r}, which is no parameter set. " + suggest(name, names)
             )
         if len(draws) < max(2, spec.n_parameter_draws):
             raise InputError(

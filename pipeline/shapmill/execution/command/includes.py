@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shapmill.execution.command.study_files import list_files
-from shapmill.execution.simulator.fingerprint import imported_files, imports
+from shapmill.execution.simulator.fingerprint import imported_files, references
 
 _SOURCES = {
     *(".m", ".mod", ".r", ".jl", ".do", ".ado", ".mata", ".py", ".sh", ".bash", ".pl", ".rb"),
@@ -102,7 +102,7 @@ class _Search:
             for home in {self._folder, file.parent} if name.strip("./") else ():
                 yield from self._by_folder.get((os.path.normpath(home / name), file.suffix), [])
         if file.suffix == ".py":
-            yield from imported_files(imports(file, ""), [str(file.parent), str(self._folder)])
+            yield from imported_files(references(file, "")[0], [str(file.parent), str(self._folder)])
 
     def _named_in(self, text: str, home: Path, by_stem: bool) -> Iterator[Path]:
         for name in {*_PATH.findall(text), *_quoted(text)}:

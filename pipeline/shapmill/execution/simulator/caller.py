@@ -8,6 +8,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
@@ -65,7 +66,8 @@ class Caller:
         reread = [*simulator.data_files(), *simulator.source.reread_files]
         self.files = FileWatch(reread, simulator.search_path)
         self.function = simulator.source.load()
-        self.takes_seed = _takes_seed(self.function)
+        self._seed = _seed_parameter(self.function)
+        self.takes_seed = self._seed is not None
         self._folder = str(Path.cwd())
         self._job, self._pid = job, os.getpid()
         self._on_warning = on_warning
@@ -91,9 +93,12 @@ class Caller:
 
     def call(self, parameters: Parameters, draw: int) -> Any:
         os.chdir(self._folder)  # the last call may have left it
-        if self.takes_seed:
-            return self.function(parameters, seed=simulation_seed(self._job.seed, draw))
-        return self.function(parameters)
+        if self._seed is None:
+            return self.function(parameters)
+        seed = simulation_seed(self._job.seed, draw)
+        if self._seed.kind is self._seed.POSITIONAL_ONLY:
+            return self.function(parameters, seed)
+        return self.function(parameters, seed=seed)
 
     def _block_outcomes(self, tasks: Tasks) -> Iterator[Outcome]:
         block = self.arguments(tasks)
@@ -138,11 +143,13 @@ class Caller:
             self._on_warning(text)
 
 
-def _takes_seed(function: Callable[..., Any]) -> bool:
+def _seed_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
+    if isinstance(function, partial) and "seed" in function.keywords:  # the user has fixed it
+        return None
     try:
-        return "seed" in inspect.signature(function).parameters
+        return inspect.signature(function).parameters.get("seed")
     except (TypeError, ValueError):  # some compiled functions have no signature
-        return False
+        return None
 
 
 def user_traceback(error: BaseException) -> str:
@@ -161,7 +168,7 @@ def _failure(error: BaseException, warned: list[str]) -> Failure:
         return Failure(failure.status, failure.message, trace, warned, failure.output_tail)
     if isinstance(error, BadOutputError):
         return Failure(Status.BAD_OUTPUT, str(error), warnings=warned)
-    status, message = Status.EXCEPTION, f"{type(error).__name__}: {error}".removesuffix(": ")
+    status, message = Status.EXCEPTION, "".join(traceback.format_exception_only(error)).strip()
     if isinstance(error, SystemExit):
         status, message = Status.EXIT, f"The simulator called exit({error.code!r})."
     elif isinstance(error, MemoryError):

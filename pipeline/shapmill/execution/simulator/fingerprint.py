@@ -8,7 +8,7 @@ import ast
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from shapmill.core.modules import is_local, library_folders, locate
@@ -80,24 +80,37 @@ def imported_files(
         spec = locate(name, search_path)
         file = spec.origin if spec and spec.has_location else None
         if file and (is_local(file) or name.partition(".")[0] == package):
-            files.add(Path(file))
             home = name if Path(file).stem == "__init__" else name.rpartition(".")[0]
-            waiting.extend(imports(Path(file), home))
+            named, scripts = references(Path(file), home)
+            files |= {Path(file), *scripts}
+            waiting += named
     return files
 
 
-def imports(file: Path, package: str) -> Iterator[str]:
-    """Every module that a file's import statements could name."""
+def references(file: Path, package: str) -> tuple[list[str], list[Path]]:
+    """The modules that a file's imports could name, and the Python files that its strings do."""
+    modules: list[str] = []
+    scripts: list[Path] = []
     try:
-        tree = ast.parse(file.read_bytes())
+        waiting: list[ast.AST] = [ast.parse(file.read_bytes())]
     except (SyntaxError, ValueError):  # compiled, or broken, which loading it will report
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            above = package.rsplit(".", node.level - 1)[0] if node.level else None
-            yield from (".".join(filter(None, [above, node.module, a.name])) for a in node.names)
+        waiting = []
+    while waiting:
+        match node := waiting.pop():
+            case ast.If(
+                test=ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")])
+            ):
+                waiting += node.orelse
+            case ast.Import(names=names):
+                modules += [alias.name for alias in names]
+            case ast.ImportFrom(module=module, names=names, level=level):
+                above = package.rsplit(".", level - 1)[0] if level else None
+                modules += [".".join(filter(None, [above, module, each.name])) for each in names]
+            case ast.Constant(value=str(text)) if text.endswith(".py"):
+                scripts += filter(os.path.isfile, [file.parent / text])
+            case _:
+                waiting += ast.iter_child_nodes(node)
+    return modules, scripts
 
 
 class FileWatch:

@@ -16,7 +16,7 @@ from shapmill.execution.simulator.fingerprint import (
     Fingerprint,
     files_fingerprint,
     imported_files,
-    imports,
+    references,
 )
 
 
@@ -67,8 +67,8 @@ class NamedFunction:
     def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
         module, _ = self._module()
         if self._file:
-            needed = imports(self._file, module.rpartition(".")[0])
-            files = {self._file, *imported_files(needed, search_path)}
+            needed, scripts = references(self._file, module.rpartition(".")[0])
+            files = {self._file, *scripts, *imported_files(needed, search_path)}
         elif locate(module, search_path):
             files = imported_files([module], search_path, package=module.partition(".")[0])
         else:

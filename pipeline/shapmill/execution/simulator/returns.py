@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -60,6 +61,8 @@ def _named(returned: Any) -> list[tuple[str, Any]]:
         raise BadOutputError(
             f"The simulator returned {returned!r}. It must return a number or a dict of outputs."
         )
+    if len(dict(named)) < len(named):
+        raise BadOutputError("Two outputs have the same name, once inner dicts are joined by dots.")
     return named
 
 
@@ -85,6 +88,8 @@ def _numbers(name: str, value: Any) -> Floats:
         if array.dtype.kind in "biufO" and array.size:
             if np.ma.isMaskedArray(value):
                 return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
+            if array.dtype.hasobject and (pandas := sys.modules.get("pandas")):
+                array = np.where(pandas.isna(array), np.nan, array)
             return array.astype(np.float64)  # None becomes NaN
     except (TypeError, ValueError, RuntimeError):
         pass

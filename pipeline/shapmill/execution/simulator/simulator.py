@@ -1,7 +1,7 @@
 """A simulator, and the conditions under which it runs."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from shapmill.execution.simulator.fingerprint import (
     files_fingerprint,
     imported_files,
 )
+from shapmill.store.files import is_store
 
 
 class Source(Protocol):
@@ -70,8 +71,7 @@ class Simulator:
         )
         if not found:
             raise InputError(f"The data file {path} does not exist. Correct it in `data`.")
-        inside = (file for match in found for file in match.rglob("*") if file.name[0] != ".")
-        return [file for file in (*found, *inside) if file.is_file()]
+        return [file for match in found for file in _files_in(match)]
 
     def fingerprint(self, parameters: object = None) -> Fingerprint:
         """Parameters may be functions or objects, whose code then belongs to the model."""
@@ -81,3 +81,12 @@ class Simulator:
             names = sorted(file_key(path, self.search_path) for path in self._matches(entry))
             data[f"list of files in {entry}"] = digest(names)
         return self.source.fingerprint(self.search_path) | data
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    """Without stores and caches, which change as a study runs."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.name != "__pycache__" and not is_store(path):
+        for inner in path.iterdir():
+            yield from () if inner.name.startswith(".") else _files_in(inner)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapmill.core.decomposition import Decomposition
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
@@ -74,3 +75,14 @@ class Precision:
         )
         feasible = [each for each in assumed if not each.infeasible]
         return bool(feasible) and all(each.ranking_settled for each in feasible)
+
+
+def too_wide(decomposition: Decomposition, tolerance: float) -> list[str]:
+    """The outputs whose intervals miss a tolerance, and that have no bounds to meet it instead."""
+    return [
+        each.output.name
+        for each in decomposition.attributions
+        if each.interval is not None
+        and (each.bounds is None or not np.isfinite(each.bounds).all())
+        and (np.ptp(each.interval, axis=1) / 2 > tolerance * np.abs(each.value).sum(axis=0)).any()
+    ]

@@ -16,6 +16,7 @@ from shapmill.methods.sampling.methods import method_named
 from shapmill.methods.surrogate.budget import least_budget
 
 _MOST_TRACED_COLUMNS = 16
+_NEGLIGIBLE = 4  # times smaller than the tolerance
 
 
 @dataclass
@@ -43,6 +44,9 @@ class Solution:
 
         value, interval = self.arrays["value"][..., columns], self.arrays["interval"][..., columns]
         reach = np.abs(interval - value[:, None]).max(axis=1)
+        if "sampling_error" in self.arrays:
+            # Once noise is all that is left of an interval, more coalitions cannot narrow it.
+            reach = np.minimum(reach, _NEGLIGIBLE * self.arrays["sampling_error"][..., columns])
         return within_tolerance(Estimate(value, reach, value[None]), tolerance)
 
 
@@ -129,6 +133,8 @@ class _Block:
     ) -> None:
         """`values` is shaped (draws, groups, columns)."""
         self.solution.put("value", columns, self._mean(values))
+        if half_width is not None:
+            self.solution.put("sampling_error", columns, half_width)
         replicates, totals = self.game.replicates, self._totals(levels)
         if self.analysis.spec.n_parameter_draws:
             self._put_percentiles(values[replicates:], totals[replicates:], columns, half_width)
