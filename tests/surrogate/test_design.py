@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from surrogate.games import designed, estimate_one, everyone, relative_error, run, smooth
 
 from shapmill.core.errors import InputError
 from shapmill.core.masks import members_from_ints
@@ -8,6 +7,7 @@ from shapmill.methods.exact import shapley_values
 from shapmill.methods.surrogate.budget import least_budget
 from shapmill.methods.surrogate.design import SurrogateDesign
 from shapmill_simulators.games.voting import WeightedVoting
+from surrogate.games import designed, estimate_one, everyone, relative_error, run, smooth
 
 
 def failing_with_0_and_1(members):

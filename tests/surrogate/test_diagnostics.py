@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from surrogate.games import designed, estimate_one, everyone, smooth
 
 from shapmill.methods.exact import shapley_values
 from shapmill.methods.surrogate.diagnostics import (
@@ -10,6 +9,7 @@ from shapmill.methods.surrogate.diagnostics import (
     unseen_regions,
 )
 from shapmill.methods.surrogate.estimate import estimate
+from surrogate.games import designed, estimate_one, everyone, smooth
 
 
 def structured(members):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from surrogate.games import designed, estimate_one, everyone, relative_error, smooth
 
 from shapmill.methods.exact import shapley_values
 from shapmill.methods.surrogate.budget import least_budget
 from shapmill.methods.surrogate.estimate import estimate
 from shapmill.methods.surrogate.stopping import next_checkpoint, within_tolerance
 from shapmill_simulators.games.catalogue import random_games
+from surrogate.games import designed, estimate_one, everyone, relative_error, smooth
 
 N = 10
 PLAY = smooth(N)
@@ -75,6 +75,15 @@ def test_many_columns_share_kernels(members):
     assert np.isnan(found.half_width[:, 0]).all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_column_with_too_little_lends_no_kernel(members):
+    levels = np.column_stack([PLAY(members)] * 9)
+    levels[::2, 0], levels[1::2, 0] = np.nan, np.arange(40) % 3
+    found = estimate(members, levels[None])
+    assert np.isnan(found.value[:, 0]).all()
+    assert found.value[:, 1] == pytest.approx(estimate_one(members, levels[:, 1])[0], abs=1e-7)
+
+
 def test_each_draw_goes_through_the_map_fitted_to_their_mean(members):
     slopes = np.random.default_rng(0).normal(0, 0.05, N)
     levels = PLAY(members) + np.outer([1, -1], members @ slopes)
@@ -140,8 +149,24 @@ def test_an_additive_look_is_not_taken_for_certainty():
     assert values == pytest.approx(np.arange(1, 13), abs=1e-6)
     # The same results would come from a game with a step on every unseen coalition of 3.
     unseen = ~np.isin(np.arange(len(table)), members @ 2 ** np.arange(12))
-    hidden = additive(table) + 10 * (unseen & (table.sum(axis=1) == 3) & table[:, 0])
+    hidden = additive(table) + 2 * (unseen & (table.sum(axis=1) == 3) & table[:, 0])
     assert np.all(np.abs(values - shapley_values(hidden)) <= half_widths)
+
+
+def test_ties_from_whole_weights_are_not_taken_for_steps():
+    def play(members):
+        return np.exp(members @ np.arange(1, 9) / 10)
+
+    members = designed(play, 8, 96)
+    assert len(np.unique(play(members))) < 48
+    assert estimate_one(members, play(members))[1].max() < 1e-3
+
+
+def test_a_threshold_is_found_among_many_groups():
+    game = random_games(30)["voting"]
+    members = designed(game.levels, 30, 480)
+    values, _ = estimate_one(members, game.levels(members), quick=True)
+    assert relative_error(values, game.shapley_values()) < 0.25
 
 
 def test_tolerance_stops_once_the_error_is_within_it():

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from surrogate.games import everyone, smooth
 
 from shapmill.methods.exact import shapley_values
 from shapmill.methods.surrogate.evidence import Evidence
@@ -13,6 +12,7 @@ from shapmill.methods.surrogate.kernel import Kernel, Term, signs_of
 from shapmill.methods.surrogate.moments import covariance_with_values, variance_of_values
 from shapmill.methods.surrogate.prior import Family, prior_for
 from shapmill_simulators.games.product import Product
+from surrogate.games import everyone, smooth
 
 N = 7
 SIGNS = signs_of(everyone(N))

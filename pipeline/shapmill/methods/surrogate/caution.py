@@ -19,13 +19,14 @@ def half_widths(variance: Floats, members: Bools, sample: Sample, levels: Floats
     lone = 1 - 2 * sample.n_pairs / len(sample.rows)
     usual = stdtrit(sample.spare, 0.975) * (1 + 3 * gap**2 + lone / 2) * np.sqrt(variance)
 
-    # The rule of three: m draws may well miss a step that covers 3 / m of the coalitions.
-    # A step that was seen is placed little better.
-    rises = np.diff(np.sort(levels, axis=0), axis=0)
+    # The rule of three: m draws may well miss a step that covers 3 / m of the coalitions, and
+    # one that was seen is placed little better. Where the output has plateaus, a step may span
+    # its range. Where it has only looked additive, one is allowed twice a mean group's effect.
     unseen = np.mean(1 - counts[1:-1] / comb(n_groups, np.arange(1, n_groups)))
-    steps = (3 + 4 * rises.max(axis=0)) * unseen / len(members) + gap**2
-    flat = ((rises <= 1e-12).mean(axis=0) > 0.5) | [has_plateau(column) for column in levels.T]
-    return np.asarray(np.maximum(usual, steps * (flat | _is_additive(sample, levels))))
+    seen = np.diff(np.sort(levels, axis=0), axis=0).max(axis=0)
+    flat = [has_plateau(column) for column in levels.T]
+    height = np.where(flat, 1.0, _is_additive(sample, levels) * 2 / n_groups)
+    return np.asarray(np.maximum(usual, height * ((3 + 4 * seen) * unseen / len(members) + gap**2)))
 
 
 def _is_additive(sample: Sample, levels: Floats) -> Bools:

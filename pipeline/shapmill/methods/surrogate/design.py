@@ -63,7 +63,7 @@ class SurrogateDesign:
         pairs = list(self._pairs)
         batch = batch_around(len(pairs), self._n_groups)
         members, levels = self._results(pairs[: batch.start])
-        regions = unseen_regions(members, np.isfinite(levels).any(axis=1))
+        regions = unseen_regions(members, np.asarray(np.isfinite(levels).any(axis=1)))
         lone = self._untaken_halves(pairs)
         if 2 * len(pairs) > self._everyone:
             return self._promising(lone, regions) or lone

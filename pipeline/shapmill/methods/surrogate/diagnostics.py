@@ -15,7 +15,7 @@ NEAREST_CLASSES = 8  # in value; the only ones that a group is compared with
 
 
 def convergence(members: Bools, levels: Floats, final: Estimate) -> Convergence:
-    """Quick estimates from the first half of the rows, the first quarter and so on; then `final`."""
+    """Quick estimates from the first half of the rows, a quarter and so on; then `final`."""
     halves = (2 * (len(members) >> (step + 1)) for step in range(EARLIER_STEPS, 0, -1))
     counts = [count for count in halves if count >= least_budget(members.shape[1])]
     steps = [estimate(members[:count], levels[:, :count], quick=True) for count in counts]
@@ -34,7 +34,7 @@ def null_groups(members: Bools, levels: Floats, value: Floats, half_width: Float
 def interchangeable_groups(
     members: Bools, levels: Floats, value: Floats, half_width: Floats
 ) -> list[tuple[int, ...]]:
-    """Sets of groups, not null, whose narrow intervals meet and whose seen swaps changed nothing."""
+    """Sets of groups, not null, whose narrow intervals meet and whose swaps changed nothing."""
     table, margins = _Lookup(members, levels), _margins(value, half_width)
     null = _null_groups(table, value, margins)
     classes: list[list[int]] = []
@@ -54,7 +54,7 @@ class _Lookup:
 
     def __init__(self, members: Bools, levels: Floats) -> None:
         known = np.isfinite(levels)
-        self._codes = np.random.default_rng(0).integers(2**64, size=members.shape[1], dtype="u8")
+        self._codes = np.asarray(np.random.PCG64(0).random_raw(members.shape[1]), dtype=np.uint64)
         keys = np.einsum("rg,g->r", members[known], self._codes)
         order = np.argsort(keys)
         self._keys, self._members = keys[order], members[known][order]
@@ -78,8 +78,8 @@ class _Lookup:
 
 
 def _null_groups(table: _Lookup, value: Floats, margins: Floats) -> list[int]:
-    near_zero = np.flatnonzero(np.abs(value) <= margins)
-    return [int(group) for group in near_zero if table.ignores_switch(group)]
+    near_zero = np.flatnonzero(np.abs(value) <= margins).tolist()
+    return [group for group in near_zero if table.ignores_switch(group)]
 
 
 def _margins(value: Floats, half_width: Floats) -> Floats:

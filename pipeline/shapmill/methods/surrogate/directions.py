@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from shapmill.core.arrays import Bools, Floats
 
-PLATEAU_SHARE = 0.2
+PLATEAU_SHARE = 0.3
 
 
 def has_plateau(levels: Floats) -> bool:
@@ -40,6 +40,14 @@ def logistic_slopes(signs: Floats, levels: Floats) -> Floats:
         curvature = (regressors.T * curve * (1 - curve)) @ regressors + penalty
         fitted -= np.linalg.solve(curvature, regressors.T @ (curve - shares) + penalty @ fitted)
     return fitted[:-1]
+
+
+def is_one_step(index: Floats, levels: Floats) -> Bools:
+    """Whether a threshold on the index explains nine tenths of each column's variance."""
+    centred = levels[np.argsort(index)] - levels.mean(axis=0)
+    below = np.arange(1, len(index))[:, None]
+    explained = np.cumsum(centred, axis=0)[:-1] ** 2 / (below * (1 - below / len(index)))
+    return np.asarray(explained.max(axis=0) > 0.9 * (centred**2).sum(axis=0))
 
 
 def near_a_change(signs: Floats, levels: Floats, candidates: Floats) -> Bools:

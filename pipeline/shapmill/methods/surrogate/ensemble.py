@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats
+from shapmill.methods.surrogate.directions import is_one_step
 from shapmill.methods.surrogate.learning import Learned
 from shapmill.methods.surrogate.pairs import Sample
 from shapmill.methods.surrogate.posterior import Posterior
 
 SELECTIVITY = 1.5  # a kernel's weight is its total variance to the minus this power
+# A step kernel misses only beside the step, but its variance assumes such misses everywhere.
+STEP_CREDIT = 100
 
 
 class Ensemble:
@@ -28,6 +31,10 @@ class Ensemble:
             for one in self.posteriors
         ]
         doubts = np.sum(variances, axis=1) + 1e-100
+        for doubt, learned in zip(doubts, kernels, strict=True):
+            if learned.family.step:
+                index = sample.signs @ learned.kernel.terms[0].index
+                doubt[is_one_step(index, levels)] /= STEP_CREDIT
         weights = (doubts.min(axis=0) / doubts) ** SELECTIVITY
         self._shares = weights / weights.sum(axis=0)
         each = np.array([one.values(levels) for one in self.posteriors])

@@ -46,7 +46,7 @@ def estimate(members: Bools, levels: Floats, *, quick: bool = False) -> Estimate
     with threadpool_limits(1):
         for block in blocks:
             table = _Table(members, levels[:, :, block], quick)
-            for rows, columns in table.usable_parts():
+            for rows, columns in table.usable_parts:
                 found = table.estimate(rows, columns)
                 draw_values[:, :, block[columns]], half_width[:, block[columns]] = found
     return Estimate(draw_values.mean(axis=0), half_width, draw_values)
@@ -60,8 +60,9 @@ class _Table:
         rows = rows[spread_order(members[rows])]
         self._members, self._levels, self._quick = members[rows], levels[:, rows], quick
         self._kernels: dict[frozenset[bool], list[Learned]] = {}
+        self.usable_parts = list(self._find_usable_parts())
 
-    def usable_parts(self) -> Iterator[tuple[Bools, Ints]]:
+    def _find_usable_parts(self) -> Iterator[tuple[Bools, Ints]]:
         """Each set of known rows that is enough for an estimate, with the columns that have it."""
         known = np.isfinite(self._levels[0]).T
         patterns: dict[bytes, list[int]] = {}
@@ -92,7 +93,8 @@ class _Table:
     def _from_surrogate(self, members: Bools, levels: Floats) -> tuple[Floats, Floats]:
         effort = Effort.of(members, self._quick)
         if effort.parities not in self._kernels:
-            mean = self._levels.mean(axis=0)
+            usable = np.concatenate([columns for _, columns in self.usable_parts])
+            mean = self._levels[:, :, usable].mean(axis=0)
             self._kernels[effort.parities] = learn_kernels(self._members, mean, effort)
         sample = Sample.leading(members, effort.rows)
         held = levels[:, sample.rows]

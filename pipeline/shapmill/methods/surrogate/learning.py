@@ -17,6 +17,7 @@ STEPS, QUICK_STEPS, POLISHING_STEPS = 16, 8, 5
 
 @dataclass(frozen=True)
 class Learned:
+    family: Family
     kernel: Kernel
     scale: float  # the factor on the kernel, over the sum of the squared slopes
     freedom: float  # the effective number of settings that the data chose
@@ -44,4 +45,4 @@ def learn(family: Family, members: Bools, levels: Floats, *, quick: bool) -> Lea
     if not quick and len((more := observations(many))[0]) > len(best.signs):
         best = maximise(prior, *more, best.z, POLISHING_STEPS)
     freedom = best.freedom + family.step * n_groups
-    return Learned(best.kernel, best.scale / (slopes @ slopes + 1e-6), freedom)
+    return Learned(family, best.kernel, best.scale / float(slopes @ slopes + 1e-6), freedom)

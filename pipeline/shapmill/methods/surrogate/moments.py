@@ -27,7 +27,7 @@ def covariance_with_values(kernel: Kernel, signs: Floats) -> Floats:
     total = 2 * signs * kernel.additive + kernel.white * shapley_coefficients(signs)
     for term in kernel.terms:
         total += _term_covariance(term, signs)
-    return total * math.sqrt(len(kernel.reflections))
+    return np.asarray(total * math.sqrt(len(kernel.reflections)))
 
 
 def variance_of_values(kernel: Kernel) -> Floats:
@@ -54,7 +54,8 @@ def _term_covariance(term: Term, signs: Floats) -> Floats:
         products = np.exp((design @ _as_real(logs.T)).view(np.complex128))
         steps = np.hstack([(on - flip.conj()) / mean_on, (flip - off) / mean_off])
         total += _as_real(products) @ _as_real(steps.T.conj() * weight * weights).T
-    return np.where(inside, *np.hsplit(total, 2))
+    for_members, for_others = np.hsplit(total, 2)
+    return np.where(inside, for_members, for_others)
 
 
 def _term_variance(term: Term) -> Floats:
