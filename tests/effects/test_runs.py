@@ -162,6 +162,15 @@ def test_an_infinite_variance_is_flagged_and_meets_no_tolerance():
     assert result.simulations == 1000
 
 
+def test_a_transform_costs_no_simulation(tmp_path):
+    inputs, store = named([stats.norm()] * 2), tmp_path / "study.zarr"
+    run(lambda x: np.exp(x["x0"] + 2 * x["x1"]), inputs, 256, store)
+    result = shapmill.report(store, derive={"log": "log(output)"})
+    assert figures(result, "value", "log") == approx([1, 4], abs=0.01)
+    with pytest.raises(shapmill.InputError, match="other groups need other simulations"):
+        shapmill.report(store, groups={"both": ["x0", "x1"]})
+
+
 def test_a_simulator_gets_plain_numbers_and_counts_stay_whole():
     inputs = named([stats.randint(1, 4), stats.norm(), np.arange(20)])
     effects = shapmill.Effects(lambda x: [type(value) for value in x.values()], inputs, {})

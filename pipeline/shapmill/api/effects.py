@@ -25,6 +25,7 @@ from shapmill.core.errors import InputError, listing
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted, format_seconds
+from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
@@ -54,7 +55,7 @@ class Effects:
 
     def __init__(
         self,
-        f: Callable[..., Any] | str | Simulator,
+        f: Callable[..., Any] | str | Sequence[str] | Command | Simulator,
         inputs: Any,
         correlation: Any = None,
         groups: Mapping[str, Any] | Sequence[Any] | None = None,

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 from shapmill.core import checks
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.encoding import decode, encode, has_opaque
-from shapmill.core.errors import InputError, listing
+from shapmill.core.errors import InputError
 from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
 from shapmill.methods.reduce.analysis import Analysis
+from shapmill.methods.reduce.derived import with_derived
 from shapmill.methods.reduce.reducer import reduce_study
 from shapmill.store.manifest import Manifest
 from shapmill.study.mixes import StudyMixer
@@ -34,8 +35,12 @@ def reduce(manifest: Manifest, table: Table, is_brief: bool, **overrides: Any) -
 def _reduce_effects(manifest: Manifest, table: Table, overrides: dict[str, Any]) -> Decomposition:
     from shapmill.methods.effects.reducer import reduce_effects
 
-    if given := [key.replace("regroup", "groups") for key, value in overrides.items() if value]:
-        raise InputError(f"A report of effects takes no {listing(given)}. Leave that out.")
+    if overrides.get("assume"):
+        raise InputError("Assumptions bound a change, not a variance. Leave out --assume.")
+    if overrides.get("regroup"):
+        raise InputError("Effects of other groups need other simulations. Leave out --groups.")
+    if derive := checks.table(overrides.get("derive") or {}, "derive"):
+        table = with_derived(table, Analysis(Spec.of_names(manifest.bits), derive=derive))
     tolerance = manifest.settings.get("tolerance")
     return reduce_effects(table, inputs_of(manifest), manifest.seed, manifest.takes_seed, tolerance)
 

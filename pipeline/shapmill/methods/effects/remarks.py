@@ -20,7 +20,7 @@ _STATES = {
     "unresolved": "varies too seldom for these simulations to tell why. Raise the budget.",
     "fragile": (
         "has most of its variance in a few simulations, so even its intervals may mislead. Raise "
-        "the budget or, if its variance may be infinite, study its logarithm or another transform."
+        "the budget or, if its variance may be infinite, report its logarithm with --derive."
     ),
 }
 
