@@ -84,13 +84,8 @@ class Study:
         self._checked_store: Path | None = None
         self._simulator = simulate if isinstance(simulate, Simulator) else None
         if self._simulator is None and table is None:
-            settings: dict[str, Any] = {
-                "timeout": timeout,
-                "data": data,
-                "cores": cores,
-                "memory": memory,
-            }
-            settings |= {"function": simulate, "concurrency": concurrency}
+            limits = {"timeout": timeout, "cores": cores, "memory": memory}
+            settings = {"function": simulate, "data": data, "concurrency": concurrency, **limits}
             self._simulator = build_simulator(settings, Path.cwd())
         if self._table and baseline is None:
             spec = tables.spec_of_table(self._table, groups)
@@ -164,9 +159,10 @@ class Study:
         if self._table:
             return check_table(tables.run_table(self._table, None, analysis).decomposition)
         job, here = self._job(seed), Venue(0 if workers == 0 else 1)
-        preview = Venue.chosen(None, None, cluster, self._cluster).preview(job)
+        venue = Venue.chosen(None, None, cluster, self._cluster)
+        venue.preview(job)  # refuses a bad [cluster] before any simulation
         found = check_study(job, self._manifest(analysis), analysis, here, self._checked_store)
-        return replace(found, findings=(*found.findings, *preview))
+        return replace(found, findings=(*found.findings, *venue.preview(job, found.seconds)))
 
     def replay(self, coalition: str | int, draw: int = 0, seed: int = 0) -> Any:
         """Call the simulator here and now for one coalition, such as "Labour+Trade"."""

@@ -102,7 +102,9 @@ class _Search:
             for home in {self._folder, file.parent} if name.strip("./") else ():
                 yield from self._by_folder.get((os.path.normpath(home / name), file.suffix), [])
         if file.suffix == ".py":
-            yield from imported_files(references(file, "")[0], [str(file.parent), str(self._folder)])
+            yield from imported_files(
+                references(file, "")[0], [str(file.parent), str(self._folder)]
+            )
 
     def _named_in(self, text: str, home: Path, by_stem: bool) -> Iterator[Path]:
         for name in {*_PATH.findall(text), *_quoted(text)}:

@@ -123,7 +123,8 @@ class _Block:
         found = estimate(game.members, levels)
         self._put_values(found.draw_values, levels, columns, found.half_width)
         is_whole = len(columns) == len(self.solution.is_exact) <= _MOST_TRACED_COLUMNS
-        if is_whole and not self.is_brief and np.isfinite(found.value).any():
+        # With every coalition tried, a trace would show only the order in which they arrived.
+        if is_whole and not (self.is_brief or game.is_full) and np.isfinite(found.value).any():
             trace = convergence(game.members, levels, found)
             simulations = trace.simulations * len(levels)
             self.solution.convergence = Convergence(simulations, trace.value, trace.half_width)
