@@ -40,7 +40,7 @@ def shapley_coefficients(signs: Floats) -> Floats:
     """The weight of g(S) in phi_i: w(|S| - 1) for a member, and -w(|S|) for the others."""
     weights = np.append(size_weights(signs.shape[1]), 0.0)
     sizes = (signs > 0).sum(axis=1, keepdims=True)
-    return np.where(signs > 0, weights[sizes - 1], -weights[sizes])
+    return np.asarray(np.where(signs > 0, weights[sizes - 1], -weights[sizes]))
 
 
 def _term_covariance(term: Term, signs: Floats) -> Floats:
