@@ -128,6 +128,17 @@ def test_a_simulation_that_kills_every_job_ends_the_run_after_the_others(tmp_pat
     assert (stored["simulations"], stored["failed"]) == (7, 0)
 
 
+def test_those_that_share_a_job_with_its_killer_are_not_blamed(tmp_path):
+    body = """
+    if mask == 3:
+        time.sleep(1); os.kill(os.getppid(), 9); time.sleep(60)
+    time.sleep(3 * (mask == 1))
+    """
+    extra = CLUSTER + "jobs = 1\ncores = 2"
+    _, stderr = run(write_study(tmp_path, n=2, body=body, extra=extra), expect=1)
+    assert "1 simulation cannot finish on this cluster: x0+x1." in stderr
+
+
 def test_a_simulation_longer_than_any_job_is_named(tmp_path):
     extra = CLUSTER + 'jobs = 1\nworker_extra_args = ["--lifetime", "5s"]'
     study = write_study(tmp_path, n=2, body="time.sleep(100 * (mask == 2))", extra=extra)

@@ -7,6 +7,7 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+import dask
 import pytest
 
 from shapmill import Study
@@ -122,6 +123,13 @@ def test_cores_of_a_job_its_simulations_at_once_and_their_cores(table, cores, ex
 def test_a_bad_table_is_refused_with_its_fix(table, message):
     with pytest.raises(InputError, match=message):
         check(table)
+
+
+def test_a_sites_dask_configuration_counts_under_old_names_too():
+    site = {"queue": "long", "env-extra": ["module load gcc"], "walltime": "02:00:00"}
+    with dask.config.set({"jobqueue.slurm": dask.config.get("jobqueue.slurm") | site}):
+        script = maker(SLURM | {"walltime": "3h"}).make("job-1").job_script()
+    assert {"#SBATCH -p long", "#SBATCH -t 03:00:00", "module load gcc"} <= set(script.splitlines())
 
 
 def test_paths_and_arguments_reach_the_worker_as_they_were_written(tmp_path):

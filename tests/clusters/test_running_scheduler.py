@@ -3,7 +3,7 @@
 import socket
 
 import pytest
-from distributed import LocalCluster, Security
+from distributed import Client, LocalCluster, Security
 
 from shapmill import Study
 from shapmill.core.errors import InputError, RunError
@@ -33,6 +33,14 @@ def test_a_tls_scheduler_is_used_and_left_without_our_results(tmp_path):
         assert values(study.run(cluster=table | TLS)) == pytest.approx(interacting_values(4))
         assert len(cluster.scheduler.workers) == 1
         assert not [topic for topic in cluster.scheduler.get_events() if "shapmill" in topic]
+
+
+def test_a_closed_client_is_refused(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with Client(n_workers=0, **options) as client:
+        pass
+    with pytest.raises(InputError, match="The client is closed"):
+        Study.from_file(write_study(tmp_path)).run(client=client)
 
 
 def test_an_address_where_nothing_answers_is_named(tmp_path):

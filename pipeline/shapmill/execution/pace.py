@@ -7,7 +7,7 @@ import numpy as np
 from shapmill.core.tasks import Rows
 
 _BATCH_SECONDS = 2.0  # a round trip to a worker is then about 1% of its time
-_DRIVER_SECONDS_A_BATCH = 0.008  # with many workers, batches grow so that the driver keeps up
+_DRIVER_SECONDS_A_BATCH = 0.02  # with many workers, batches grow so that the driver keeps up
 _SECONDS_A_TASK = 1e-5  # shapmill's own share of the cheapest call
 _SHORTEST_BATCH_SECONDS = 0.02
 _MOST_TASKS = 2**16
@@ -30,13 +30,14 @@ class Pace:
             self._width = max(self._width, rows.values.shape[1])
 
     def batch_seconds(self, slots: int) -> float:
-        return max(_BATCH_SECONDS, _DRIVER_SECONDS_A_BATCH * slots)
+        """When a batch hands back the rest. Many workers get slack, or scraps would swamp them."""
+        return max(_BATCH_SECONDS, 2 * _DRIVER_SECONDS_A_BATCH * slots)
 
     def batch_size(self, slots: int, waiting: int) -> int:
         each = self._recent_seconds + _SECONDS_A_TASK
         # Batches shrink towards the end, so that the workers finish together.
         fair_share = max(waiting / (2 * slots), _SHORTEST_BATCH_SECONDS / each)
-        by_time = round(self.batch_seconds(slots) / each)
+        by_time = round(max(_BATCH_SECONDS, _DRIVER_SECONDS_A_BATCH * slots) / each)
         by_evidence = 4 * self._timed
         return int(
             max(1, min(by_time, fair_share, by_evidence, _MOST_TASKS, _MOST_VALUES / self._width))

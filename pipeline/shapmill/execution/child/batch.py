@@ -56,7 +56,7 @@ class Batch:
         if self._child.is_ready:
             self._start()
         while True:
-            kept_before = self._kept
+            before = self._kept, self._child.is_ready
             self._follow(until=time.monotonic() + DELIVERY_SECONDS)
             if not self._is_over:
                 self._enforce_limits()
@@ -67,7 +67,7 @@ class Batch:
                 return
             if self._is_over or should_stop():
                 break
-            if self._outcomes or self._kept < kept_before:
+            if self._outcomes or (self._kept, self._child.is_ready) != before:
                 yield self._update()
         self._kept = self._finished
         yield self._update(is_last=True)

@@ -4,6 +4,8 @@ import os
 import signal
 from contextlib import suppress
 
+MARK = "SHAPMILL_CHILD"  # an environment variable, and so inherited by all that a child starts
+
 
 def kill_tree(leader: int) -> None:
     """Kill a process group, and those of its leader's descendants that have left it."""
@@ -15,6 +17,17 @@ def kill_tree(leader: int) -> None:
                 process.kill()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
+
+
+def kill_marked(mark: str) -> None:
+    """Kill what has left both the group and the tree, as a daemon does, but kept the mark."""
+    import psutil
+
+    spared = (os.getpid(), os.getpgrp())  # the watcher has yet to walk the tree from its leader
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.pid not in spared and process.environ().get(MARK) == mark:
+                process.kill()
 
 
 def watch(lifeline: int) -> None:
@@ -34,6 +47,7 @@ def watch(lifeline: int) -> None:
             os.closerange(1, 1 << 16)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             os.read(0, 1)
+            kill_marked(os.environ[MARK])
             kill_tree(leader)
     finally:
         os._exit(0)

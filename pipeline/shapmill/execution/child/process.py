@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ import psutil
 
 from shapmill.core.tasks import Failure, Status
 from shapmill.execution.child.channel import Inbox, send, tail
-from shapmill.execution.child.lifeline import kill_tree
+from shapmill.execution.child.lifeline import MARK, kill_marked, kill_tree
 from shapmill.execution.simulator.simulator import Limits
 
 # The watcher forks before numpy is imported, while the process is small and has one thread.
@@ -50,6 +51,8 @@ class Child:
     def __init__(self, shipment: Shipment) -> None:
         self.is_ready = self.takes_seed = False
         self._output, self._stacks = _scratch_file(), _scratch_file()
+        self._mark = uuid.uuid4().hex
+        threads = dict.fromkeys(_THREAD_VARIABLES, str(shipment.limits.cores))
         their_lifeline, self._lifeline = os.pipe()
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
@@ -61,7 +64,7 @@ class Child:
             stderr=self._output,
             pass_fds=[*theirs, self._stacks],
             start_new_session=True,
-            env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(shipment.limits.cores)),
+            env=os.environ | threads | {MARK: self._mark},
         )
         for descriptor in theirs:
             os.close(descriptor)
@@ -114,6 +117,7 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
         kill_tree(self._process.pid)
+        kill_marked(self._mark)
         self._process.wait()
         for descriptor in (self._lifeline, self._replies, self._output, self._stacks):
             os.close(descriptor)

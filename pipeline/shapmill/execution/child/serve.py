@@ -53,11 +53,7 @@ def _load(replies: int, folder: str, search_path: list[str], packed_job: bytes) 
         os.chdir(folder)
     sys.path[:0] = search_path
     del sys.argv[1:]
-    caller = Caller(pickle.loads(packed_job), lambda text: send(replies, "warning", text))
-    if getattr(caller.function, "__module__", None) == "__main__":
-        # multiprocessing looks a script's functions up by name.
-        vars(sys.modules["__main__"]).update(getattr(caller.function, "__globals__", {}))
-    return caller
+    return Caller(pickle.loads(packed_job), lambda text: send(replies, "warning", text))
 
 
 def _run(caller: Caller, tasks: Tasks, deadline: float, replies: int, output: int) -> None:

@@ -25,6 +25,9 @@ ADDRESS_KEYS = ("address", "scheduler_file", "connect_timeout", *_TLS_FILES)
 
 class BorrowedFleet(Fleet):
     def __init__(self, client: Client) -> None:
+        if client.status != "running" or client.asynchronous:
+            state = "asynchronous" if client.status == "running" else client.status
+            raise InputError(f"The client is {state}. Give a connected, synchronous Client.")
         self.client = client
 
         # Nested, so that it travels by value: a task that cannot be imported ends its worker.

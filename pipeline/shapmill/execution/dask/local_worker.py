@@ -4,7 +4,9 @@ import asyncio
 import logging
 import os
 import pickle
+import shutil
 import sys
+import tempfile
 import threading
 
 import dask
@@ -19,8 +21,10 @@ def _exit_with_driver() -> None:
 
 
 async def _work(address: str, security: Security) -> None:
+    scratch = tempfile.mkdtemp()
     async with Worker(
         address,
+        local_directory=scratch,
         security=security,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
@@ -28,6 +32,7 @@ async def _work(address: str, security: Security) -> None:
         memory_limit=0,
     ) as worker:
         worker.http_server.stop()
+        shutil.rmtree(scratch)  # never used, and a killed worker would leave it behind
         await worker.finished()
 
 

@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable
 from enum import Enum, auto
+from typing import NamedTuple
 
 from shapmill.core.errors import RunError, listing
 from shapmill.core.masks import ints_from_words
@@ -15,6 +16,7 @@ from shapmill.execution.simulator.caller import Outcome
 
 _MOST_LOCAL_DEATHS = 3
 _MOST_SET_ASIDE = 20
+_MOST_SHARED_DEATHS = 2
 
 
 class Cause(Enum):
@@ -44,6 +46,13 @@ _VERDICTS = {
 }
 
 
+class Claim(NamedTuple):
+    """A simulation that waits for the start of a job."""
+
+    tasks: Tasks
+    threads: int = 1  # all of them, to show whether it is the one that kills workers
+
+
 class Losses:
     """On a cluster a lost worker is never a simulation's failure: nothing is stored for it.
 
@@ -51,13 +60,15 @@ class Losses:
     """
 
     def __init__(self, has_evictions: bool, name: Callable[[int, int], str]) -> None:
-        self.need_fresh_job: list[Tasks] = []
+        self.need_fresh_job: list[Claim] = []
         self.set_aside: list[str] = []
         self._has_evictions, self._name = has_evictions, name
         self._counts: Counter[tuple[bytes, Cause]] = Counter()
         self._verdict = ""
 
-    def settle(self, tasks: Tasks, cause: Cause, evidence: Callable[[], str]) -> Delivery:
+    def settle(
+        self, tasks: Tasks, cause: Cause, evidence: Callable[[], str], job_threads: int = 1
+    ) -> Delivery:
         """Hand the tasks back in parts, until the one that was running stands alone."""
         if len(tasks) != 1:
             step = max(1, len(tasks) // 8)
@@ -71,7 +82,9 @@ class Losses:
         if cause in _VERDICTS and self._counts[key] >= _VERDICTS[cause][0]:
             self._set_aside(tasks, cause, evidence())
         elif cause in (Cause.WALLTIME, Cause.WHOLE_WALLTIME):
-            self.need_fresh_job.append(tasks)
+            self.need_fresh_job.append(Claim(tasks))
+        elif cause is Cause.DEATH and job_threads > 1 and self._counts[key] >= _MOST_SHARED_DEATHS:
+            self.need_fresh_job.append(Claim(tasks, job_threads))
         else:
             return Delivery(tasks[:0], Results(), [tasks])
         return Delivery(tasks[:0], Results())

@@ -12,7 +12,7 @@ _REMEMBERED = 1000
 _QUANTILE, _MARGIN, _MARGIN_SECONDS = 0.95, 1.1, 1.0
 
 
-@dataclass
+@dataclass(eq=False)
 class Place:
     """One worker."""
 
@@ -23,6 +23,7 @@ class Place:
     idle_since: float
     busy: int = 0
     has_shipment: bool = False
+    is_reserved: bool = False
     is_leaving: bool = False
 
     def latest_start(self, seconds: float) -> float:
@@ -65,23 +66,32 @@ class Places:
         self._open = [place for place in usable for _ in range(place.threads - place.busy)]
 
     def is_usable(self, place: Place) -> bool:
-        return not place.is_leaving and time.monotonic() <= place.latest_start(self.allowance)
+        is_taken = place.is_leaving or place.is_reserved
+        return not is_taken and time.monotonic() <= place.latest_start(self.allowance)
 
     def count_open(self) -> int:
         while self._open and not self.is_usable(self._open[-1]):
             self._open.pop()
         return len(self._open)
 
-    def take(self, only_fresh: bool = False) -> Place | None:
-        for index in reversed(range(self.count_open())):
-            place = self._open[index]
-            if self.is_usable(place) and (not only_fresh or time.monotonic() <= place.fresh_until):
-                place.busy += 1
-                return self._open.pop(index)
+    def take(self) -> Place | None:
+        if not self.count_open():
+            return None
+        self._open[-1].busy += 1
+        return self._open.pop()
+
+    def take_fresh(self, alone: bool) -> Place | None:
+        now = time.monotonic()
+        for place in reversed(self._open):
+            if self.is_usable(place) and now <= place.fresh_until and not (alone and place.busy):
+                self._open.remove(place)
+                place.busy, place.is_reserved = place.busy + 1, alone
+                return place
         return None
 
     def give_back(self, place: Place) -> None:
         place.busy, place.idle_since = place.busy - 1, time.monotonic()
+        place.is_reserved = False
         if self.by_address.get(place.address) is place:
             self._open.append(place)
 

@@ -93,9 +93,12 @@ class DaskRunner:
             raise self._error
         if time.monotonic() >= self._next_census:
             self._take_census()
-            self._place_long_simulations()
+            self._serve_claims()
             shortfall = self._balance(work_left - len(self._losses.set_aside))
             self._note = self._fleet.maintain(set(self._places.by_address), shortfall)
+            busy = [place for place in self._places.by_address.values() if place.busy]
+            if busy and not any(place.has_shipment for place in busy):
+                self._note = ", ".join(filter(None, ["loading the simulator", self._note]))
             if self._logged_bytes > _MOST_LOGGED_BYTES:
                 self._logged_bytes = 0
                 self._fleet.forget_events(self._id)
@@ -181,39 +184,40 @@ class DaskRunner:
             return self._fleet.last_words(place.address)
 
         self._places.give_back(place)
-        self._deliver(self._losses.settle(flight.tasks, cause, evidence))
+        job_threads = place.threads if self._fleet.can_replace_workers else 1
+        self._deliver(self._losses.settle(flight.tasks, cause, evidence, job_threads))
 
-    def _place_long_simulations(self) -> None:
-        """One that a walltime has cut short gets the next job from its start."""
-        while self._losses.need_fresh_job and len(self._flights) < self._most_flights:
+    def _serve_claims(self) -> None:
+        claims = self._losses.need_fresh_job
+        while claims and len(self._flights) < self._most_flights:
             with self._lock:
-                if (place := self._places.take(only_fresh=True)) is None:
+                if (place := self._places.take_fresh(alone=claims[0].threads > 1)) is None:
                     return
-                tasks = self._losses.need_fresh_job.pop(0)
+                tasks = claims.pop(0).tasks
             self._launch(place, tasks, 0, whole_job=True)
 
     def _balance(self, work_left: int) -> int:
         """Give back the workers that are of no use, and count the places that are lacking."""
         with self._lock:
-            now, long = time.monotonic(), len(self._losses.need_fresh_job)
+            now, claims = time.monotonic(), self._losses.need_fresh_job
             running, places = len(self._flights), self._places.by_address.values()
             room = self._most_flights - running
-            lacking = min(work_left - running - long, room) - self._places.count_open()
+            lacking = min(work_left - running - len(claims), room) - self._places.count_open()
             idle = [place for place in places if not place.busy and not place.is_leaving]
             # Work that is left, while workers stand idle, is waiting for a result.
             is_stuck = bool(idle) and all(now > p.idle_since + _SPARE_SECONDS for p in idle)
             self._losses.raise_if_final(
-                self._finished, not running and not long and (not work_left or is_stuck)
+                self._finished, not running and not claims and (not work_left or is_stuck)
             )
             for place in idle if self._fleet.can_replace_workers else ():
                 is_spare = now > place.idle_since + _SPARE_SECONDS and (
-                    long > 0 or lacking + place.threads <= 0
+                    bool(claims) or lacking + place.threads <= 0
                 )
                 if is_spare or not self._places.is_usable(place):
                     lacking += place.threads * self._places.is_usable(place)
                     place.is_leaving = True
                     self._fleet.dismiss(place.address)
-            return min(max(lacking, 0) + long, room)
+            return max(lacking, 0) + sum(claim.threads for claim in claims[:room])
 
 
 @contextmanager

@@ -18,7 +18,6 @@ from shapmill.execution.dask.jobs.script import JobMaker
 from shapmill.execution.dask.jobs.settings import JobSettings
 from shapmill.execution.dask.scheduler import own_scheduler
 from shapmill.execution.progress import say
-from shapmill.store.lock import WriterLock
 
 _ROUND_SECONDS = 0.25
 
@@ -48,10 +47,9 @@ class JobFleet(Fleet):
     def last_words(self, worker: str) -> str:
         return self._folder.end_of_log(self._roster.jobs.get(worker, ""))
 
-    def keep(self, keeper: Keeper, lock: WriterLock) -> None:
+    def keep(self, keeper: Keeper) -> None:
         try:
             while not self.is_closing.wait(_ROUND_SECONDS):
-                lock.keep_alive()
                 self._note = keeper.tend(*self._demand)
         except Exception as error:
             self._error = error
@@ -67,7 +65,7 @@ def job_fleet(settings: JobSettings, known_seconds: Sequence[float]) -> Iterator
     for abandoned in abandoned_folders(settings.shared_folder):
         clear_up(abandoned.path)
     with ExitStack() as stack:
-        folder, lock = stack.enter_context(run_folder(settings.shared_folder, settings.log_folder))
+        folder = stack.enter_context(run_folder(settings.shared_folder, settings.log_folder))
         stack.enter_context(janitor(folder))
         security = Security.temporary() if settings.is_encrypted else None
         scheduler, client = stack.enter_context(
@@ -80,7 +78,7 @@ def job_fleet(settings: JobSettings, known_seconds: Sequence[float]) -> Iterator
         else:
             say(f"Warning: with security = false, whoever reaches {scheduler.address} acts as you.")
         fleet = JobFleet(client, roster, folder)
-        thread = threading.Thread(target=fleet.keep, args=(keeper, lock), name="shapmill-jobs")
+        thread = threading.Thread(target=fleet.keep, args=(keeper,), name="shapmill-jobs")
         thread.start()
         stack.callback(thread.join)
         stack.callback(fleet.is_closing.set)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from shapmill.store.files import STUDY
 from shapmill.store.lock import WriterLock, current_writer
 
 PREFIX = ".shapmill-jobs-"
+_HEARTBEAT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class RunFolder:
 
 
 @contextmanager
-def run_folder(parent: Path, log_folder: Path | None) -> Iterator[tuple[RunFolder, WriterLock]]:
+def run_folder(parent: Path, log_folder: Path | None) -> Iterator[RunFolder]:
     """Held under the same lock as a store, which tells a live run's folder from a dead one's."""
     try:
         for needed in filter(None, (parent, log_folder)):
@@ -75,15 +77,28 @@ def run_folder(parent: Path, log_folder: Path | None) -> Iterator[tuple[RunFolde
             "log_directory in [cluster] to folders that both you and the jobs can write to."
         ) from error
     try:
-        (folder.path / STUDY).mkdir()
-        lock = WriterLock(folder.path)
-        try:
-            yield folder, lock
-        finally:
-            with suppress(OSError):
-                lock.release()
+        with _held(folder.path):
+            yield folder
     finally:
         folder.remove()
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[None]:
+    (path / STUDY).mkdir()
+    lock, is_released = WriterLock(path), threading.Event()
+
+    def show_life() -> None:
+        while not is_released.wait(_HEARTBEAT_SECONDS):
+            lock.keep_alive()
+
+    threading.Thread(target=show_life, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_released.set()
+        with suppress(OSError):
+            lock.release()
 
 
 def abandoned_folders(parent: Path) -> Iterator[RunFolder]:

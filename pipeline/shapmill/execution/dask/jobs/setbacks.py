@@ -15,6 +15,7 @@ class Setback:
     advice: str
     evidence: str
     is_conclusive: bool = False  # another try would take long, or end the same
+    is_rejection: bool = False
 
     def __str__(self) -> str:
         evidence = textwrap.indent(self.evidence, "  ")
@@ -23,7 +24,8 @@ class Setback:
 
 def rejected(words: str) -> Setback:
     advice = "Check [cluster]; `shapmill check` prints the job script. The answer was:"
-    return Setback("the job submission was rejected", advice, words, is_conclusive=True)
+    summary = "the job submission was rejected"
+    return Setback(summary, advice, words, is_conclusive=True, is_rejection=True)
 
 
 def failed_start(log: str | None, state: str, address: str, folder: str) -> Setback:
@@ -60,8 +62,9 @@ class Setbacks:
         if self.latest is None:
             self.since = now
         self.latest = setback
-        self._count += _MOST_IN_A_ROW if setback.is_conclusive else 1
-        if now >= self._paused_until:  # jobs that fail together lengthen the pause once
+        self._count += _MOST_IN_A_ROW * setback.is_conclusive
+        if now >= self._paused_until:  # jobs that fail together count once
+            self._count += 1
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
             self._paused_until = now + self._pause
 

@@ -19,7 +19,13 @@ from shapmill.execution.dask.scheduler import LOOPBACK, usable_cores
 from shapmill.execution.simulator.simulator import Limits
 
 _OWN_KEYS = ("kind", "jobs", "dashboard", "scheduler_options", "shared_temp_directory", "walltime")
-_NOT_FOR_USERS = {"scheduler", "name", "extra", "env_extra", "job_extra", "header_skip"}
+_NOT_FOR_USERS = {"scheduler", "name"}
+_RENAMED = {  # by dask-jobqueue, which would drop the old key in favour of what shapmill adds
+    "extra": "worker_extra_args",
+    "env_extra": "job_script_prologue",
+    "job_extra": "job_extra_directives",
+    "header_skip": "job_directives_skip",
+}
 _LISTS = ("worker_extra_args", "job_script_prologue", "job_extra_directives", "job_directives_skip")
 _FLAGS = ("dashboard", "security", "nanny", "use_stdin")
 _DEFAULT_JOBS = 10
@@ -51,6 +57,7 @@ def job_settings(table: Mapping[str, Any], limits: Limits, folder: Path) -> JobS
     configured = dask.config.get(f"jobqueue.{given.get('config_name', name)}", {})
     options = {key.replace("-", "_"): value for key, value in configured.items()}
     options = {k: v for k, v in options.items() if v and k in keys} | given
+    options = {_RENAMED.get(key, key): value for key, value in options.items()}
     _check_types(options, name)
     del options["kind"]
 

@@ -1,17 +1,14 @@
-"""Runs on a real Slurm, which these tests start for themselves."""
+"""Runs on a real Slurm, and on a real Grid Engine where there is one."""
 
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from support.studies import (
-    COMMAND,
     calls,
     interacting_values,
     report_json,
@@ -23,62 +20,12 @@ from support.studies import (
 
 ROOT = Path(__file__).parents[2]
 CLUSTER = '[cluster]\nkind = "slurm"\nmemory = "500MB"\n'
-PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter")
 
 
-class Slurm:
-    """Runs commands inside the private network of a throwaway Slurm."""
+@pytest.mark.parametrize("kind", ["slurm", "sge"])
+def test_a_chaotic_run_gives_the_table_of_a_quiet_one(request, tmp_path, kind):
+    system = request.getfixturevalue(kind)
 
-    def __init__(self, pid, configuration):
-        self._prefix = [
-            "nsenter",
-            f"--net=/proc/{pid}/ns/net",
-            "env",
-            f"SLURM_CONF={configuration}",
-        ]
-
-    def call(self, *command, **options):
-        command = [*self._prefix, *map(str, command)]
-        return subprocess.run(command, capture_output=True, text=True, check=True, **options).stdout
-
-    def start(self, study, *arguments):
-        with study.with_name("stderr").open("w") as stderr:
-            command = [*self._prefix, *COMMAND, "run", study, "--format", "json", *arguments]
-            return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True)
-
-    def finish(self, driver, study, expect=0):
-        stdout, stderr = driver.communicate()[0], study.with_name("stderr").read_text()
-        assert driver.returncode == expect, stderr
-        assert "Traceback" not in stderr
-        assert self.states() == []
-        assert not list(study.parent.glob(".shapmill-jobs-*"))
-        return stdout, stderr
-
-    def run(self, study, expect=0):
-        return self.finish(self.start(study), study, expect)
-
-    def states(self, *options):
-        return self.call("squeue", "--noheader", "--format=%T", *options).split()
-
-
-def obstacle():
-    if missing := [program for program in PROGRAMS if not shutil.which(program)]:
-        return f"a throwaway Slurm needs {', '.join(missing)}"
-    if os.geteuid() or subprocess.run(["unshare", "--net", "true"]).returncode:
-        return "a throwaway Slurm needs root, with the right to make a network namespace"
-    return None
-
-
-@pytest.fixture(scope="module")
-def slurm():
-    if reason := obstacle():
-        (pytest.fail if os.environ.get("SHAPMILL_REQUIRE_SLURM") else pytest.skip)(reason)
-    command = [ROOT / ".ci/with-slurm", "sh", "-c", "echo $$ $SLURM_CONF; cat"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
-        yield Slurm(*it.stdout.readline().split())
-
-
-def test_a_chaotic_run_gives_the_table_of_a_quiet_one(slurm, tmp_path):
     def model(extra=""):
         return f"""
         if mask == 5:
@@ -98,20 +45,20 @@ def test_a_chaotic_run_gives_the_table_of_a_quiet_one(slurm, tmp_path):
     quiet = write_study(tmp_path / "quiet", n=5, body=model(), returns=returns)
     expected = shapmill("run", quiet, "--workers", 1, "--format", "json", expect=1).stdout
     folder = tmp_path / "chaos"
-    extra = CLUSTER + 'jobs = 2\nwalltime = "00:01:00"'
+    extra = CLUSTER.replace("slurm", kind) + 'jobs = 2\nwalltime = "30s"'  # Slurm makes it 1 min
     study = write_study(folder, n=5, body=model(outlast_one_job), returns=returns, extra=extra)
 
-    driver = slurm.start(study)
+    driver = system.start(study)
     wait_until(lambda: len(calls(folder)) >= 4)
-    slurm.call("scancel", "--me")
+    system.cancel_all()
     wait_until(lambda: len(calls(folder)) >= 10)
     driver.kill()
     driver.communicate()
-    wait_until(lambda: not slurm.states() and not list(folder.glob(".shapmill-jobs-*")))
+    wait_until(lambda: not system.jobs() and not list(folder.glob(".shapmill-jobs-*")))
     (folder / "trap").touch()
-    stdout, _ = slurm.finish(slurm.start(study), study, expect=1)
+    stdout, _ = system.finish(system.start(study), study, expect=1)
 
-    assert {"CANCELLED", "TIMEOUT"} <= set(slurm.states("--states=all"))
+    assert (folder / "trap-sprung").exists()  # so a walltime did expire under a simulation
     chaotic, calm = json.loads(stdout), json.loads(expected)
     assert (chaotic["simulations"], chaotic["failed"]) == (31, 1)
     assert chaotic["outputs"] == calm["outputs"]
@@ -133,26 +80,31 @@ def test_a_job_shares_its_cores_among_simulations(slurm, tmp_path):
     assert (outputs["threads"]["baseline"], outputs["cpus"]["baseline"]) == (2, 4)
 
 
-def test_a_rejected_submission_is_shown(slurm, tmp_path):
-    study = write_study(tmp_path, extra=CLUSTER + 'queue = "nowhere"')
-    _, stderr = slurm.run(study, expect=1)
+@pytest.mark.parametrize(
+    ("kind", "words"), [("slurm", "nvalid partition"), ("sge", "unknown queue")]
+)
+def test_a_rejected_submission_is_shown(request, tmp_path, kind, words):
+    study = write_study(tmp_path, extra=CLUSTER.replace("slurm", kind) + 'queue = "nowhere"')
+    _, stderr = request.getfixturevalue(kind).run(study, expect=1)
     assert "submission was rejected" in stderr
-    assert "nvalid partition" in stderr
+    assert words in stderr
 
 
-def test_a_queue_wait_is_shown_and_ctrl_c_empties_the_queue(slurm, tmp_path):
+def test_a_queue_wait_is_shown_lost_jobs_are_replaced_and_ctrl_c_leaves_none(slurm, tmp_path):
     study = write_study(tmp_path, n=2, extra=CLUSTER + 'queue = "closed"\njobs = 50')
     driver = slurm.start(study)
     wait_until(lambda: "(PartitionDown)" in (tmp_path / "stderr").read_text())
     assert "4 jobs waiting in the queue for" in (tmp_path / "stderr").read_text()
-    assert slurm.states() == ["PENDING"] * 4  # one for each simulation
+    assert slurm.jobs() == ["PENDING"] * 4  # one for each simulation
+    first = slurm.call("squeue", "--noheader", "--format=%i").split()
+    slurm.cancel_all()
+    wait_until(lambda: slurm.jobs() == ["PENDING"] * 4)
+    assert not set(first) & set(slurm.call("squeue", "--noheader", "--format=%i").split())
     driver.send_signal(signal.SIGINT)
     slurm.finish(driver, study, expect=130)
 
 
 def test_a_resume_cancels_the_jobs_of_a_run_that_died_with_its_node(slurm, tmp_path):
-    import psutil
-
     study = write_study(tmp_path, n=3, extra=CLUSTER + "jobs = 1")
     (tmp_path / "closed.toml").write_text(CLUSTER + 'jobs = 2\nqueue = "closed"')
     driver = slurm.start(study, "--cluster", tmp_path / "closed.toml")
@@ -161,19 +113,18 @@ def test_a_resume_cancels_the_jobs_of_a_run_that_died_with_its_node(slurm, tmp_p
         process.kill()
     driver.kill()
     driver.communicate()
-    assert slurm.states() == ["PENDING"] * 2
+    assert slurm.jobs() == ["PENDING"] * 2
 
     assert values(json.loads(slurm.run(study)[0])) == pytest.approx(interacting_values(3))
 
 
 def test_the_driver_job_hands_over_to_its_successor(slurm, tmp_path):
     study = write_study(tmp_path, n=3, body="time.sleep(0.5)", extra=CLUSTER + "jobs = 1")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     script = shutil.copy(ROOT / "deploy/driver.slurm", tmp_path)
-    first = slurm.call("sbatch", "--parsable", script, study, cwd=tmp_path, env=environment).strip()
+    first = slurm.call("sbatch", "--parsable", script, study, cwd=tmp_path).strip()
     wait_until(lambda: len(calls(tmp_path)) >= 3)
     slurm.call("scancel", "--batch", "--signal=USR1", first)  # what --signal sends near the end
-    wait_until(lambda: not slurm.states(), seconds=120)
+    wait_until(lambda: not slurm.jobs(), seconds=120)
 
     assert values(report_json(tmp_path / "study.zarr")) == pytest.approx(interacting_values(3))
-    assert "already stored; resuming" in "".join(p.read_text() for p in tmp_path.glob("*.out"))
+    assert "already stored" in "".join(p.read_text() for p in tmp_path.glob("*.out"))
