@@ -7,6 +7,7 @@ import pytest
 
 from reports import examples
 from reports.examples import attribution, result
+from shapmill.core.outputs import Axis
 from shapmill.reports.latex_names import escape
 
 needs_tex = pytest.mark.skipif(
@@ -35,6 +36,15 @@ def squeezed(text):
     return "".join(unicodedata.normalize("NFKC", text).split())
 
 
+LABELS = ["", "2020-01-01 00:00:0", "MEAN WAGE OF WOMEN ", "A very long label. " * 6]
+
+
+def wide(name, label):
+    """Many columns, whose signs and capitals are wider than most characters."""
+    axis = Axis("t", tuple(f"{label}{k}" for k in range(8)))
+    return result([name, "B"], attribution("y", np.full((2, 8), -1.234e-9), axes=(axis,)))
+
+
 def test_numbers_are_set_as_maths():
     assert r"Tariff & $-0.300{\times}10^{-9}$ & $-30.0\%$ \\" in examples.scaled(1e-9).to_latex()
 
@@ -61,6 +71,7 @@ def test_every_table_compiles_and_fits_the_page(tmp_path):
         *(examples.estimated(40), examples.estimated(120), examples.paths(12, 10_000)),
         *(examples.scaled(1e-9, 1), examples.scaled(1, 1e9)),
         result(map(str, range(39)), attribution("y", np.ones(39), notes=tuple(wordy[:20]))),
+        *(wide(name, label) for name in ("A", "WORLD DEMAND " * 3) for label in LABELS),
         result(wordy, attribution("y", np.ones(30))),
         result("AB", *(attribution(f"y{k}", [1.0, 2.0]) for k in range(80))),
     ]

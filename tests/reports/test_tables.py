@@ -208,3 +208,10 @@ def test_light_reports_load_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tests, text=True).split()
     assert "shapmill.reports.text" in loaded
     assert not {"matplotlib", "pandas", "xarray", "scipy", "cvxpy", "jinja2"} & set(loaded)
+
+
+def test_detail_says_why_nested_groups_have_no_other_measures():
+    reason = "Nested groups have no other measures"
+    assert reason in examples.nested().render("text", detail=True)
+    assert reason not in examples.nested().render("text")
+    assert reason not in examples.exact().render("text", detail=True)

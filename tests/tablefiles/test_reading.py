@@ -52,6 +52,13 @@ SAVED_AS = {
     "groups last": "gdp,Labour,Trade\n1200.5,0,0\n-.25,1,0\n0,0,1\n13000,1,1\n",
     "names": "case,gdp\nBaseline,1200.5\nlabour,-.25\nTrade,0\nLabour + Trade,13000\n",
     "names with commas": 'case,gdp\nnone,1200.5\nLabour,-.25\nTrade,0\n"Labour, Trade",13000\n',
+    "sets": 'case,gdp\n{},1200.5\n{Labour},-.25\n{Trade},0\n"{Labour, Trade}",13000\n',
+    "names with semicolons": "case,gdp\nnone,1200.5\nLabour,-.25\nTrade,0\n"
+    + "Labour;Trade,13000\n" * 9,
+    "names across": "Outcome,Baseline,Labour,Trade,Labour+Trade\ngdp,1200.5,-.25,0,13000\n",
+    "switches across": "Table 2\n,(1),(2),(3),(4)\nPanel A\nLabour,0,1,0,1\nTrade,0,0,1,1\n"
+    "Panel B,,,,\ngdp,1200.5,-.25,0,13000\nNotes. See text\n",
+    "across with no header": "Labour,0,1,0,1\nTrade,0,0,1,1\ngdp,1200.5,-.25,0,13000\n",
     "a year as title": "2024\n" + CLEAN,
     "rows yet to run": CLEAN + "1,0,\n" * 9,
 }
@@ -68,6 +75,34 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, form, groups):
 
 def test_given_groups_set_the_order_of_the_bits(read):
     assert by_mask(read(CLEAN, ["Trade", "labour"])) == GDP | {1: GDP[2], 2: GDP[1]}
+
+
+def test_a_mask_column_counts_in_the_order_of_the_groups(read):
+    table = read("mask,gdp\n0,1200.5\n1,-.25\n2,0\n3,13000\n", ["Labour", "Trade"])
+    assert (by_mask(table), table.layout.column_names()) == (GDP, ["gdp"])
+
+
+# From Table 5 of Kwon, Lee and Pouliot, after Cosar, Guner and Tybout (2016).
+PRINTED = """Table 5. Counterfactual experiments
+,Baseline,Labor,Tariff,Iceberg,Reforms,Reforms and globalization
+Panel A: Parameters
+firing,0.60,0.30,0.60,0.60,0.30,0.30
+tariff,1.21,1.21,1.11,1.21,1.11,1.11
+iceberg,2.50,2.50,2.50,2.19,2.50,2.19
+Panel B: Aggregates
+Exit rate,1.00,0.96,1.02,1.13,0.96,1.03
+"""
+REFORMS = Parameters(
+    {"firing": 0.6, "tariff": 1.21, "iceberg": 2.5},
+    {"Labor": {"firing": 0.3}, "Tariff": {"tariff": 1.11}, "Iceberg": {"iceberg": 2.19}},
+)
+
+
+@pytest.mark.parametrize("known", [{"groups": list(REFORMS.baseline)}, {"parameters": REFORMS}])
+def test_a_table_as_a_paper_prints_it(read, known):
+    table = read(PRINTED, **known)
+    assert by_mask(table) == {0: [1], 1: [0.96], 2: [1.02], 4: [1.13], 3: [0.96], 7: [1.03]}
+    assert table.layout.column_names() == ["Exit rate"]
 
 
 def test_a_blank_name_is_the_baseline_once(read):
@@ -88,7 +123,14 @@ REFUSED = [
     ("case,y\nbaseline,1\nAlpha,2\nAlpah+Beta,3\n", ["Alpha", "Beta"], "Row 4.*mean 'Alpha'"),
     ("case,y\nbaseline,1\nA,2\nB,3\nall,4\n", None, "No column says"),
     ("coalition,A,y\nbaseline,0,5\nA,0,6\n", ["A"], "Row 3 is baseline by.*but A by"),
-    ("coalition,A,y\nbaseline,0,5\nA,11,6\n", ["A"], "Row 3, column 'A' holds '11'"),
+    ("coalition,A,y\nnone,0,5\nA,11,6\n", ["A"], "Row 3, column 'A' holds '11'"),
+    ("run,A,y\nBaseline,3,5\np,4,6\nq,5,7\n", ["A"], "Row 4, column 'A'.*two values"),
+    ("y,Baseline,A,B,All\ngdp,1,2,3,4\nu,2,3,4,5\nv,3,4,5,6\n", None, "swapped: No column says"),
+    ("y,Baseline,A,B,C,A+B,All\ngdp,1,2,3,4,5,6\n", None, "swapped.*--groups A,B,C[.]"),
+    ("y,Baseline,A,A+Bb\ngdp,1,2,3\n", ["A", "B"], "swapped.*'Bb' is not a group"),
+    ("mask,y\n0,5\n1,6\n2,7\n3,8\n", None, "'mask' needs the groups' names"),
+    ("mask,y\n0,5\n4,6\n", ["A", "B"], "Row 3.*holds '4', but a mask"),
+    ("mask,A,B,y\n0,0,0,5\n1,0,1,6\n", ["A", "B"], "Row 3 is B by.*but A by column 'mask'"),
     ("A;y\n0;1,234\n1;2,345\n", None, "may mean 1234 or 1.234"),
     ("A;y\n0;1.234\n1;2.345\n", None, "may mean 1.234 or 1234"),
     ("A;y\n0;1,5\n1;2.5\n", None, "other decimal mark"),
@@ -166,10 +208,10 @@ def test_a_table_is_lined_up_with_a_store(read):
     layout = Layout((Output("gini"), Output("gdp")))
     table = read(CLEAN, layout=layout)
     stored = words_from_ints([3, 0], 2), np.zeros(2, dtype=np.int64)
-    fresh = table.without(*stored, np.array([[0.4, 13000], [0.5, 1200.5]]))
+    fresh = table.beyond(*stored, np.array([[0.4, 13000], [0.5, 1200.5]]))
     np.testing.assert_equal(by_mask(fresh), {1: [np.nan, -0.25], 2: [np.nan, 0]})
     with pytest.raises(InputError, match=r"row 5 both hold Labour\+Trade.*gdp is 13001"):
-        table.without(*stored, np.array([[0.4, 13001], [0.5, 1200.5]]))
+        table.beyond(*stored, np.array([[0.4, 13001], [0.5, 1200.5]]))
     with pytest.raises(InputError, match=r"no output 'gdp'.*'GDP'"):
         read(CLEAN, layout=Layout((Output("GDP"),)))
 

@@ -15,7 +15,10 @@ from shapmill.tablefiles.table import FileTable
 from shapmill.tablefiles.writing import write_table
 
 GDP = Output("gdp", (Axis("gdp_0", ("north", "south")), Axis("gdp_1", (2020, 2021))))
+COMMAS = Output("u", (Axis("u_0", ("Rome, IT", "Bonn")), Axis("u_1", ("a, b", "=c"))))
+TUPLES = Output("v", (Axis("v_0", ("('a', 1)", "('a', 2)", "('b', 1)", "('b', 2)")),))
 SHAPES = {
+    "labels with commas": (("A",), [COMMAS, TUPLES], [0, 1], [0, 0]),
     "plain": (("A", "B"), [Output("y")], [0, 1, 2, 3], [0, 0, 0, 0]),
     "arrays and replicates": (("A", "B"), [GDP, Output("y[0] z")], [0, 0, 3], [0, 1, 0]),
     "formulas": (("=1+1", "@x", "'-a"), [Output("=cmd|' /C calc'!A0")], [0, 1, 6], [0, 0, 0]),

@@ -8,9 +8,11 @@ import numpy as np
 
 from shapmill.api.kinds import STUDY, analysis_of
 from shapmill.api.reporting import read
+from shapmill.core.arrays import Bools
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words, words_from_ints
 from shapmill.core.mixer import Parameters
+from shapmill.core.outputs import Layout
 from shapmill.core.table import Table, first_appearances
 from shapmill.core.tasks import Tasks
 from shapmill.methods.bounds.narrowing import worth_most
@@ -28,27 +30,51 @@ class Suggestion:
     coalition: str
     parameters: Parameters  # those in any group
     has_failed: bool
+    lacks: list[str]  # the outputs that an import left blank
 
 
 def next_coalitions(
     store: Path, count: int, assume: dict[str, Any] | None = None
 ) -> list[Suggestion]:
-    """Those never tried come first, the most useful at the top; then those that failed."""
+    """Those never tried come first, the most useful at the top; then blanks, then failures."""
     snapshot = read(store)
     if snapshot.manifest.kind != STUDY:
         raise InputError(f"{store} holds random draws of inputs. Raise --budget to add to it.")
     table, analysis = snapshot.table, analysis_of(snapshot.manifest, assume=assume)
     failed = dict.fromkeys(ints_from_words(table.tasks.masks[table.failed]))
+    blanks = _blanks(table)
     mixes, names = Mixes(analysis.spec), switch_names(analysis.spec)
     paths = [path for paths in analysis.spec.paths.values() for path in paths]
 
     def suggestion(mask: int) -> Suggestion:
         parameters = mixes.parameters(mask)
         shown = {dotted(path): value_at(parameters, path) for path in paths}
-        return Suggestion(coalition_name(mask, names), shown, mask in failed)
+        lacks = _outputs_at(table.layout, blanks[mask]) if mask in blanks else []
+        return Suggestion(coalition_name(mask, names), shown, mask in failed, lacks)
 
-    masks = dict.fromkeys([*_untried(table, analysis, count), *failed])
+    masks = dict.fromkeys([*_untried(table, analysis, count), *blanks, *failed])
     return [suggestion(mask) for mask in list(masks)[:count]]
+
+
+def _blanks(table: Table) -> dict[int, Bools]:
+    """For each imported coalition that lacks any, which of the columns that others have.
+
+    A simulator's NaN is not among them, since another run would give it again.
+    """
+    if not table.imported.any():
+        return {}
+    rows = table.rows(table.done)
+    is_blank = np.isnan(rows.values)
+    is_blank &= table.imported[table.done, None] & ~is_blank.all(axis=0)
+    spoilt = is_blank.any(axis=1)
+    blanks: dict[int, Bools] = {}
+    for mask, row in zip(ints_from_words(rows.tasks.masks[spoilt]), is_blank[spoilt], strict=True):
+        blanks[mask] = row | blanks.get(mask, False)
+    return blanks
+
+
+def _outputs_at(layout: Layout, columns: Bools) -> list[str]:
+    return [name for name, span in layout.columns.items() if columns[span].any()]
 
 
 def _untried(table: Table, analysis: Analysis, count: int) -> list[int]:

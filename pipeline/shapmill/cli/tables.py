@@ -5,12 +5,14 @@ import json
 import sys
 from argparse import Namespace
 
+from shapmill.api.exporting import export_table
 from shapmill.api.study import Study
 from shapmill.api.suggesting import next_coalitions
-from shapmill.api.tables import export_table, import_table
+from shapmill.api.tables import import_table
 from shapmill.cli.reading import assumptions_of, store_of
 from shapmill.core import checks
 from shapmill.core.encoding import encode
+from shapmill.core.errors import listing
 from shapmill.core.spreadsheet import as_text
 from shapmill.core.units import counted
 from shapmill.execution.progress import say
@@ -30,7 +32,8 @@ def suggest(options: Namespace) -> None:
         csv.writer(sys.stdout, lineterminator="\n").writerows(cells)
     else:
         for each in found:
-            print(each.coalition + " (has failed before)" * each.has_failed)
+            lacking = f" (lacks {listing(each.lacks)})" if each.lacks else ""
+            print(each.coalition + " (has failed before)" * each.has_failed + lacking)
             if each.parameters:
                 print("  " + ", ".join(f"{k} = {v!r}" for k, v in each.parameters.items()))
 

@@ -1,4 +1,4 @@
-"""Reads a coalition as users type it: `Labour+Trade`, `Labour, Trade`, `baseline` or `all`."""
+"""Reads a coalition as users type it: `Labour+Trade`, `{Labour, Trade}`, `baseline` or `all`."""
 
 import re
 from collections import Counter
@@ -9,12 +9,14 @@ from shapmill.core.errors import InputError, suggest
 
 NO_GROUP = frozenset({"", "baseline", "none", "\u2205"})
 EVERY_GROUP = frozenset({"all", "counterfactual"})
-SEPARATOR = re.compile(r"[+,]")
+SEPARATOR = re.compile(r"[+,;]")
 
 
 def parse_coalition(text: str, groups: Sequence[str]) -> int:
     """The mask that `text` names. A name may itself hold separators; quotes settle any doubt."""
     spellings, most_pieces = _spellings(tuple(groups))
+    if not any("{" in name for name in groups):
+        text = unbraced(text)
     word = text.strip().casefold()
     if text.strip() not in spellings and word not in spellings:
         if word in NO_GROUP:
@@ -39,6 +41,12 @@ def parse_coalition(text: str, groups: Sequence[str]) -> int:
     if others:
         raise InputError(f"{text!r} can mean more than one coalition. Put each name in quotes.")
     return mask
+
+
+def unbraced(text: str) -> str:
+    """The inside of a set such as `{A, B}`."""
+    inside = re.fullmatch(r"\s*\{([^{}]*)\}\s*", text)
+    return inside[1] if inside else text
 
 
 @lru_cache(maxsize=4)

@@ -14,7 +14,8 @@ from shapmill.core.tasks import Failure, Rows, Status, Tasks
 
 @dataclass(frozen=True)
 class Table:
-    """Rows in the order that they were stored. A failure may be followed by its retry.
+    """Rows in the order that they were stored. A failure may be followed by its retry, and a
+    row with blanks by an imported one that fills them.
 
     Values are read by blocks of columns, so that a wide table never has to fit in memory.
     """
@@ -26,21 +27,27 @@ class Table:
     read_columns: Callable[[slice], Floats]
     block_width: int
     failures: Mapping[int, Failure]
+    has_imports: bool = False  # only then can two rows have returned for one task
 
     @cached_property
     def done(self) -> Bools:
-        return np.asarray(self.status == Status.DONE)
+        """Rows that returned, and that no later one has superseded."""
+        done = np.asarray(self.status == Status.DONE)
+        if self.has_imports:
+            returned = np.flatnonzero(done)
+            done[returned] = _is_last(self.tasks[returned])
+        return done
+
+    @property
+    def imported(self) -> Bools:
+        """Results that came from a table, and so took no time that is known."""
+        return np.asarray(self.done & np.isnan(self.seconds))
 
     @cached_property
     def failed(self) -> Bools:
         """Failures that no later row has replaced."""
         failed = self.status > Status.DONE
-        if not failed.any():
-            return failed
-        _, task = distinct_rows(self.tasks.keys)
-        latest = np.zeros(len(task), dtype=np.int64)
-        np.maximum.at(latest, task, np.arange(len(task)))
-        return np.asarray(failed & (latest[task] == np.arange(len(task))))
+        return np.asarray(failed & _is_last(self.tasks)) if failed.any() else failed
 
     def column_blocks(self) -> Iterator[slice]:
         for start in range(0, self.layout.width, self.block_width):
@@ -87,6 +94,10 @@ def distinct_rows(keys: Words) -> tuple[Ints, Ints]:
     which = np.empty(len(keys), dtype=np.int64)
     which[order] = np.cumsum(starts) - 1
     return order[starts], which
+
+
+def _is_last(tasks: Tasks) -> Bools:
+    return first_appearances(tasks[::-1], after=tasks[:0])[::-1]
 
 
 def first_appearances(tasks: Tasks, after: Tasks) -> Bools:

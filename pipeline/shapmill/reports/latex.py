@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from shapmill.reports.digits import MISSING, OPEN
 from shapmill.reports.latex_names import escape
+from shapmill.reports.latex_widths import POINTS, QUAD, TEXT_WIDTH, text_width
 from shapmill.reports.layout import Block, Row, Table, shared_legend
 
 WIDTH = 78  # characters across the text of an article, in \small
-LONGEST_HEADING = 32  # longer names are broken over lines
+WIDEST_HEADING = 16 * QUAD  # longer names are broken over lines
 LINES_A_PAGE = 44
 SPARE_LINES = 4  # for notes under a full page
 LINES_AROUND_PANEL = 4
@@ -34,18 +35,26 @@ def as_latex(tables: Sequence[Table], closing: Sequence[str], *, bare: bool = Fa
 
 
 def _pieces(table: Table) -> Iterator[Piece]:
-    for panel in table.panels(WIDTH - min(table.heading_width, LONGEST_HEADING)):
+    headings = max(min(text_width(r.label), WIDEST_HEADING) + QUAD * r.depth for r in table.rows)
+    room = TEXT_WIDTH - max(headings, text_width(table.row_heading))
+    for panel in table.panels(room, POINTS):
         start, lines = 0, 0
         for at, row in enumerate(panel.rows):
-            if lines >= LINES_A_PAGE - LINES_AROUND_PANEL and not row.summary:
+            if lines >= LINES_A_PAGE - _frame(panel) and not row.summary:
                 yield panel, range(start, at)
                 start, lines = at, 0
-            lines += _height(row)
+            lines += _height(row.label)
         yield panel, range(start, len(panel.rows))
 
 
-def _height(row: Row) -> int:
-    return 1 + (len(row.label) - 1) // LONGEST_HEADING
+def _height(label: str) -> int:
+    return 1 + int(text_width(label) // WIDEST_HEADING)
+
+
+def _frame(panel: Table) -> int:
+    """The lines that a panel takes besides its rows."""
+    labels = (_height(block.label) for block in panel.blocks if block.label)
+    return LINES_AROUND_PANEL + max(labels, default=0)
 
 
 def _pages(table: Table, notes: Sequence[str]) -> list[list[Piece]]:
@@ -53,7 +62,7 @@ def _pages(table: Table, notes: Sequence[str]) -> list[list[Piece]]:
     pages: list[list[Piece]] = [[]]
     used = 0
     for panel, rows in _pieces(table):
-        lines = LINES_AROUND_PANEL + sum(_height(panel.rows[at]) for at in rows)
+        lines = _frame(panel) + sum(_height(panel.rows[at].label) for at in rows)
         if used and used + lines > LINES_A_PAGE:
             pages.append([])
             used = 0
@@ -100,7 +109,9 @@ def _block_labels(blocks: Sequence[Block]) -> Iterator[str]:
     labels, rules, first = [""], [], 2
     for block in blocks:
         count = len(block.columns)
-        labels.append(rf"\multicolumn{{{count}}}{{c}}{{{escape(block.label)}}}")
+        fits = text_width(block.label) <= POINTS.block(replace(block, label=""))
+        label = escape(block.label) if fits else _wrapped(block.label, r"\centering")
+        labels.append(rf"\multicolumn{{{count}}}{{c}}{{{label}}}")
         rules.append(rf"\cmidrule(l){{{first}-{first + count - 1}}}")
         first += count
     yield _line(labels)
@@ -108,10 +119,13 @@ def _block_labels(blocks: Sequence[Block]) -> Iterator[str]:
 
 
 def _heading(row: Row) -> str:
-    label = escape(row.label)
-    if _height(row) > 1:
-        label = rf"\parbox[t]{{{LONGEST_HEADING // 2}em}}{{\raggedright {label}\strut}}"
-    return r"\quad " * row.depth + label
+    return r"\quad " * row.depth + _wrapped(row.label, r"\raggedright")
+
+
+def _wrapped(label: str, alignment: str) -> str:
+    if text_width(label) < WIDEST_HEADING:
+        return escape(label)
+    return rf"\parbox[t]{{{WIDEST_HEADING / QUAD:g}em}}{{{alignment} {escape(label)}\strut}}"
 
 
 def _number(cell: str) -> str:

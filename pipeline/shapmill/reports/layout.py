@@ -1,7 +1,7 @@
 """The table model that text, Markdown, LaTeX and HTML are all written from."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
@@ -29,7 +29,7 @@ class Column:
 
     @property
     def width(self) -> int:
-        return max(cell_len(self.heading), *map(len, self.cells))
+        return int(CHARACTERS.column(self))
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,26 @@ class Block:
 
     @property
     def width(self) -> int:
-        return max(cell_len(self.label), sum(column.width + GAP for column in self.columns) - GAP)
+        return int(CHARACTERS.block(self))
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """How wide a format sets text, numbers and the gap between columns."""
+
+    text: Callable[[str], float]
+    number: Callable[[str], float]
+    gap: float
+
+    def column(self, column: Column) -> float:
+        return max(self.text(column.heading), *map(self.number, column.cells))
+
+    def block(self, block: Block) -> float:
+        columns = sum(self.column(column) + self.gap for column in block.columns) - self.gap
+        return max(self.text(block.label), columns)
+
+
+CHARACTERS = Ruler(cell_len, len, GAP)
 
 
 @dataclass(frozen=True)
@@ -72,10 +91,10 @@ class Table:
     def has_labels(self) -> bool:
         return any(block.label for block in self.blocks)
 
-    def panels(self, room: int) -> list[Self]:
-        """The table cut into as few as fit `room` characters beside the row headings."""
-        pieces = [piece for block in self.blocks for piece in _split(block, room)]
-        runs = _runs([piece.width for piece in pieces], room)
+    def panels(self, room: float, ruler: Ruler = CHARACTERS) -> list[Self]:
+        """The table cut into as few as fit the `room` beside the row headings."""
+        pieces = [piece for block in self.blocks for piece in _split(block, room, ruler)]
+        runs = _runs(list(map(ruler.block, pieces)), room, ruler.gap)
         return [replace(self, blocks=[pieces[at] for at in run])._trimmed() for run in runs]
 
     def _trimmed(self) -> Self:
@@ -103,17 +122,17 @@ def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
 
 
-def _split(block: Block, room: int) -> Iterator[Block]:
-    for run in _runs([column.width for column in block.columns], room):
+def _split(block: Block, room: float, ruler: Ruler) -> Iterator[Block]:
+    for run in _runs(list(map(ruler.column, block.columns)), room, ruler.gap):
         yield Block(block.label, [block.columns[at] for at in run])
 
 
-def _runs(widths: Sequence[int], room: int) -> list[list[int]]:
+def _runs(widths: Sequence[float], room: float, gap: float) -> list[list[int]]:
     """Positions, grouped greedily into runs that fit. One that is too wide stands alone."""
-    run_of, run, used = [], 0, 0
+    run_of, run, used = [], 0, 0.0
     for width in widths:
-        if used and used + GAP + width > room:
-            run, used = run + 1, 0
-        used += GAP + width
+        if used and used + gap + width > room:
+            run, used = run + 1, 0.0
+        used += gap + width
         run_of.append(run)
     return [list(members) for _, members in groupby(range(len(widths)), run_of.__getitem__)]

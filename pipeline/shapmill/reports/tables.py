@@ -54,6 +54,8 @@ class OutputTables:
 
     def tables(self, *, detail: bool) -> list[Table]:
         tables = [self._values()]
+        if detail and not self.attribution.measures and any(depths(self.decomposition.groups)):
+            tables[0] = replace(tables[0], legend=[*tables[0].legend, wording.NO_NESTED_DETAIL])
         if self.attribution.measures and (detail or self.decomposition.kind == "variance"):
             tables.append(self._measures())
         if detail and has_numbers(self.attribution.interactions):

@@ -14,6 +14,10 @@ BOUNDS = (
 )
 OPEN_BOUNDS = "An open side has no bound under the assumptions."
 MIN_NORM = "The minimum norm solution is one point within the bounds, not an estimate."
+NO_NESTED_DETAIL = (
+    "Nested groups have no other measures or interactions. For those of the outermost groups, "
+    "report with --groups and a file that lists just them."
+)
 NO_INTERVAL = "The estimates have no intervals: their error is unknown."
 
 MEASURES = {

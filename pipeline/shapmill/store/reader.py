@@ -56,14 +56,16 @@ def read_store(path: Path) -> Snapshot:
     if "output" in arrays:
         read("output")
 
+    seconds = read("seconds")
     table = Table(
         tasks=tasks,
         status=status,
-        seconds=read("seconds"),
+        seconds=seconds,
         layout=manifest.layout,
         read_columns=lambda columns: read("values", columns) if held is None else held[:, columns],
         block_width=values.chunks[1] if values else 1,
         failures=_failures(read("failures"), status),
+        has_imports=bool((np.isnan(seconds) & (status == Status.DONE)).any()),
     )
     return Snapshot(manifest, table, arrays, damage)
 

@@ -1,4 +1,4 @@
-"""The three ways in which a table says which coalition a row is: 0/1, names, parameter values."""
+"""The ways in which a table says which coalition a row is: 0/1, names, masks, parameters."""
 
 import json
 import math
@@ -15,11 +15,12 @@ from shapmill.core.coalition_text import parse_coalition
 from shapmill.core.errors import InputError
 from shapmill.core.masks import members_from_ints
 from shapmill.tablefiles.formats import Cell
-from shapmill.tablefiles.numbers import readings
+from shapmill.tablefiles.numbers import is_missing, readings
 from shapmill.tablefiles.sheet import Field, folded, text_of
 from shapmill.tablefiles.table import Parameters
 
 TICKS = frozenset({"x", "X", "\u2713", "\u2714"})
+NEEDS_BASELINE = "Parameter values need a study, or --groups and a row labelled 'baseline'."
 SIDES = {"baseline": False, "counterfactual": True}
 
 
@@ -30,6 +31,13 @@ class Membership:
     groups: tuple[str, ...]
     members: Bools  # (rows, groups)
     fields: Sequence[Field]
+
+    def among(self, groups: Sequence[str]) -> "Membership":
+        """With the columns of `groups`; one that this lacks is never switched."""
+        columns = dict(zip(self.groups, self.members.T, strict=True))
+        off = np.zeros(len(self.members), dtype=bool)
+        members = np.column_stack([columns.get(group, off) for group in groups])
+        return Membership(tuple(groups), members, self.fields)
 
 
 def named(fields: Sequence[Field], name: str) -> Field | None:
@@ -52,7 +60,7 @@ def switches(field: Field) -> Bools:
         else:
             raise InputError(
                 f"{field.where(cell)}, but a group's column takes 0 (baseline) or 1 "
-                "(counterfactual). Parameter values need a study to be read against."
+                "(counterfactual). " + NEEDS_BASELINE
             )
     return _spread(field, meanings)
 
@@ -81,6 +89,38 @@ def from_names(field: Field, groups: Sequence[str]) -> Membership:
     return Membership(tuple(groups), members, [field])
 
 
+def from_masks(field: Field, groups: Sequence[str]) -> Membership:
+    """Whole numbers in which bit i stands for group i."""
+    masks = {}
+    for cell in field.distinct:
+        digits = text_of(cell).removesuffix(".0")
+        if not (digits.isdecimal() and len(digits) <= len(groups)) or int(digits) >> len(groups):
+            raise InputError(
+                f"{field.where(cell)}, but a mask is a whole number below 2**{len(groups)}."
+            )
+        masks[cell] = int(digits)
+    members = members_from_ints([masks[cell] for cell in field.cells], len(groups))
+    return Membership(tuple(groups), members, [field])
+
+
+def from_levels(fields: Sequence[Field], groups: Sequence[str], baseline_row: int) -> Membership:
+    """A parameter for each group, which has the value of the baseline's row or one other."""
+    columns = []
+    for field in fields:
+        levels = {cell: min(readings(cell), default=cell) for cell in field.distinct}
+        seen = {levels[field.cells[baseline_row]]}
+        for cell, level in levels.items():
+            seen.add(level)
+            if len(seen) > 2 or is_missing(cell):
+                raise InputError(
+                    f"{field.where(cell)}, but a group's column takes two values: the "
+                    "baseline's and one other."
+                )
+        start = levels[field.cells[baseline_row]]
+        columns.append(_spread(field, {cell: level != start for cell, level in levels.items()}))
+    return Membership(tuple(groups), np.column_stack(columns), fields)
+
+
 def parameter_fields(fields: Sequence[Field], parameters: Parameters) -> dict[str, Field]:
     by_name = {field.name: field for field in reversed(fields)}
     return {name: by_name[name] for name in parameters.baseline if name in by_name}
@@ -100,6 +140,8 @@ def from_parameters(present: Mapping[str, Field], parameters: Parameters) -> Mem
             for name, value in changes.items()
             if name in present and _plain(value) != _plain(parameters.baseline[name])
         ]
+        if group in parameters.idle:
+            continue
         if not names:
             raise InputError(f"No column holds a parameter that the group {group!r} changes.")
         for other in names[1:]:

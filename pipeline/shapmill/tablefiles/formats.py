@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ WORKBOOKS = (".xlsx", ".xlsm")
 WORKBOOK_ROWS, WORKBOOK_COLUMNS = 1 << 20, 1 << 14
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".dta", ".mat", ".rds", ".parquet")
 _SAMPLE_ROWS = 200
+_NUMERAL = re.compile(r"\W*\d[\W\deE]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +59,23 @@ def _read_text(path: Path) -> Grid:
     def split(delimiter: str) -> Iterable[list[str]]:
         return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
-    def rows_split(delimiter: str) -> int:
-        return sum(len(row) > 1 for row in islice(split(delimiter), _SAMPLE_ROWS))
-
     try:
-        counts = {delimiter: rows_split(delimiter) for delimiter in DELIMITERS}
+        counts = _rows_split({each: list(islice(split(each), _SAMPLE_ROWS)) for each in DELIMITERS})
         # The first that splits most rows: a title or a footnote may hold any of them.
         delimiter = next(each for each in counts if counts[each] >= 0.6 * max(counts.values()))
         rows = list(split(delimiter))
     except csv.Error as error:
         raise InputError(f"It is not valid CSV ({error}). Look for an unclosed quote.") from None
     return Grid([list(map(from_text, row)) for row in rows] if "'" in text else rows, delimiter)
+
+
+def _rows_split(samples: dict[str, list[list[str]]]) -> dict[str, int]:
+    """For each delimiter, how many rows it splits; those with a number, to tell it from `A;B`."""
+    split = {each: [row for row in rows if len(row) > 1] for each, rows in samples.items()}
+    numeric = {
+        each: sum(any(map(_NUMERAL.fullmatch, row)) for row in rows) for each, rows in split.items()
+    }
+    return numeric if any(numeric.values()) else {each: len(rows) for each, rows in split.items()}
 
 
 def _read_workbook(path: Path) -> list[Grid]:

@@ -11,9 +11,12 @@ from shapmill.core.errors import InputError, listing, suggest
 from shapmill.core.masks import coalition_name, ints_from_members
 from shapmill.tablefiles.coalition_fields import (
     Membership,
+    from_levels,
+    from_masks,
     from_names,
     from_parameters,
     from_switches,
+    is_switches,
     named,
     parameter_fields,
 )
@@ -22,6 +25,7 @@ from shapmill.tablefiles.sheet import Field, folded, text_of
 from shapmill.tablefiles.table import COALITION_HEADER, Parameters
 
 NAME_HEADERS = (COALITION_HEADER, "coalitions", "groups")
+MASK_HEADER = "mask"
 
 
 def with_groups(
@@ -33,15 +37,22 @@ def with_groups(
     attempts: list[Callable[[], Membership]] = []
     if names := _names_field([field for field in fields if field not in columns], groups):
         attempts.append(partial(from_names, names, groups))
+    masks = named(fields, MASK_HEADER)
+    if masks and masks not in (*columns, *present.values()):
+        attempts.append(partial(from_masks, masks, groups))
+    switched = partial(from_switches, columns, groups)
     if has_switches := len(set(columns)) == len(groups):
-        attempts.insert(0, partial(from_switches, columns, groups))
+        start = None if parameters or all(map(is_switches, columns)) else _baseline_row(fields)
+        if start is not None:
+            switched = partial(from_levels, columns, groups, start)
+        attempts.insert(0, switched)
     if parameters and present:
         attempts.insert(0, partial(from_parameters, present, parameters))
     found, *others = _successes(attempts) or _refuse_missing_columns(fields, groups)
     used = {field for each in (found, *others) for field in each.fields}
     # Columns that were meant as keys must not pass for outputs just because they are faulty.
     if has_switches and not used.issuperset(columns):
-        others.append(from_switches(columns, groups))
+        others.append(switched())
     stray = {name: field for name, field in present.items() if field not in used}
     if parameters and stray:
         others.append(from_parameters(stray, _changing(parameters, stray)))
@@ -61,6 +72,15 @@ def _successes(attempts: Sequence[Callable[[], Membership]]) -> list[Membership]
     if errors and not found:
         raise errors[0]
     return found
+
+
+def _baseline_row(fields: Sequence[Field]) -> int | None:
+    """The first row that a column of labels calls the baseline."""
+    for field in fields:
+        for cell in () if is_switches(field) else field.distinct:
+            if folded(text_of(cell)) == "baseline":
+                return field.cells.index(cell)
+    return None
 
 
 def _changing(parameters: Parameters, names: Iterable[str]) -> Parameters:

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from shapmill.core.arrays import Bools, Ints
-from shapmill.core.coalition_text import EVERY_GROUP, NO_GROUP, SEPARATOR
+from shapmill.core.coalition_text import EVERY_GROUP, NO_GROUP, SEPARATOR, unbraced
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import coalition_name, ints_from_members, words_from_members
 from shapmill.core.table import distinct_rows
 from shapmill.core.tasks import Tasks
 from shapmill.tablefiles.coalition_fields import (
+    NEEDS_BASELINE,
     Membership,
     from_switches,
     is_switches,
+    named,
     switches,
 )
-from shapmill.tablefiles.given_groups import NAME_HEADERS, with_groups
+from shapmill.tablefiles.given_groups import MASK_HEADER, NAME_HEADERS, with_groups
 from shapmill.tablefiles.numbers import is_number, readings
 from shapmill.tablefiles.sheet import Field, folded, text_of
 from shapmill.tablefiles.table import COALITION_HEADER
@@ -74,14 +76,15 @@ def _name_lists(field: Field) -> list[list[str]]:
     """The names in each distinct cell, if this looks like a column of coalitions."""
     if any(map(is_number, field.distinct)):
         return []
+    texts = [text_of(cell) for cell in field.distinct]
     lists = [
-        [name.strip() for name in SEPARATOR.split(text_of(cell))]
-        for cell in field.distinct
-        if text_of(cell).casefold() not in NO_GROUP
+        [name.strip() for name in SEPARATOR.split(text)]
+        for text in map(unbraced, texts)
+        if text.strip().casefold() not in NO_GROUP
     ]
     # Remarks such as "slow, rerun" can look alike, but have no row named as the baseline.
-    has_baseline = any(text_of(cell).casefold() in NO_GROUP - {""} for cell in field.distinct)
-    has_sum = any("+" in text_of(cell) for cell in field.distinct)
+    has_baseline = any(text.casefold() in NO_GROUP - {""} for text in texts)
+    has_sum = any("+" in text or unbraced(text) != text for text in texts)
     several = any(len(names) > 1 for names in lists)
     plausible = has_sum or (has_baseline and several) or folded(field.name) in NAME_HEADERS
     return lists if plausible else []
@@ -103,15 +106,18 @@ def _mostly_switches(field: Field) -> bool:
 
 def _why_no_groups(fields: Sequence[Field]) -> str:
     for field in fields:
-        if names := dict.fromkeys(name for each in _name_lists(field) for name in each):
+        mentioned = dict.fromkeys(name for each in _name_lists(field) for name in each)
+        if names := [name for name in mentioned if name.casefold() not in EVERY_GROUP]:
             return (
                 f"The {field.label} mentions {listing(map(repr, names))}, but no row lists them "
-                "all. Correct any that is not a group, or name the groups with --groups."
+                "all. Correct any that is not a group, or name the groups, as in --groups "
+                f"{shlex.quote(','.join(names))}."
             )
+    if masks := named(fields, MASK_HEADER):
+        return f"The {masks.label} needs the groups' names. Give --groups, the lowest bit first."
     return (
         "No column says which groups are switched. Add a column of 0 and 1 for each group, or a "
-        f"column {COALITION_HEADER!r} with names such as baseline, A and A+B. Parameter values "
-        "need a study to be read against."
+        f"column {COALITION_HEADER!r} with names such as baseline, A and A+B. {NEEDS_BASELINE}"
     )
 
 

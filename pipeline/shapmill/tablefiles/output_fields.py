@@ -72,7 +72,7 @@ def _read_until_wrong(fields: Sequence[Field], mark: str) -> Floats:
 
 
 def layout_of(names: Sequence[str]) -> Layout:
-    """Adjacent columns `gdp[2020]`, `gdp[2021]` are one array, if they fill it in order."""
+    """Adjacent columns `gdp[2020]`, `gdp[2021]` are one array."""
     runs = [(stem, list(run)) for stem, run in groupby(names, key=_stem)]
     claims = Counter([*names, *(stem for stem, _ in runs)])
     outputs = []
@@ -97,14 +97,25 @@ def _stem(name: str) -> str | None:
     return found["output"] if (found := _CELL.fullmatch(name)) else None
 
 
-def _array(name: str, cells: list[str]) -> Output | None:
-    labels = [cell[len(name) + 1 : -1].split(", ") for cell in cells]
-    axes = tuple(
-        Axis(f"{name}_{axis}", tuple(map(_label, dict.fromkeys(along))))
-        for axis, along in enumerate(zip(*labels, strict=False))
+def _array(name: str, cells: list[str]) -> Output:
+    axes = _factors([cell[len(name) + 1 : -1] for cell in cells])
+    return Output(
+        name,
+        tuple(Axis(f"{name}_{at}", tuple(map(_label, labels))) for at, labels in enumerate(axes)),
     )
-    output = Output(name, axes)
-    return output if output.size == len(cells) and output.cell_names() == cells else None
+
+
+def _factors(cells: list[str]) -> list[list[str]]:
+    """The labels of each axis. A comma parts two axes only where the cells are their product."""
+    for comma in re.finditer(", ", cells[0]):
+        head = cells[0][: comma.end()]
+        if head.count("(") > head.count(")"):  # within a label that is a tuple
+            continue
+        inner = [cell.removeprefix(head) for cell in cells if cell.startswith(head)]
+        outer = [cell.removesuffix(f", {inner[0]}") for cell in cells[:: len(inner)]]
+        if cells == [f"{first}, {rest}" for first in outer for rest in inner]:
+            return [outer, *_factors(inner)]
+    return [cells]
 
 
 def _label(text: str) -> Label:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -17,8 +18,9 @@ from shapmill.tablefiles.formats import Grid, read_grids
 from shapmill.tablefiles.given_groups import with_groups
 from shapmill.tablefiles.inferred_groups import as_exported, inferred
 from shapmill.tablefiles.numbers import is_missing, is_number, readings
+from shapmill.tablefiles.orientation import either_way
 from shapmill.tablefiles.output_fields import aligned, layout_of, unique_names, values_of
-from shapmill.tablefiles.sheet import Field, fields_of
+from shapmill.tablefiles.sheet import Field
 from shapmill.tablefiles.table import REPLICATE_HEADER, FileTable, Parameters
 
 
@@ -56,8 +58,10 @@ def _first_table(
     tables, errors = {}, []
     for grid in grids:
         try:
-            if fields := fields_of(grid):
-                tables[grid.sheet] = _table(fields, grid.delimiter, groups, parameters, layout)
+            if table := either_way(
+                grid, partial(_table, grid.delimiter, groups, parameters, layout)
+            ):
+                tables[grid.sheet] = table
         except InputError as error:
             where = f"In the sheet {grid.sheet!r}: " if len(grids) > 1 else ""
             errors.append((sum(map(len, grid.rows)), f"{where}{error}"))
@@ -74,11 +78,11 @@ def _first_table(
 
 
 def _table(
-    fields: list[Field],
     delimiter: str,
     groups: Sequence[str] | None,
     parameters: Parameters | None,
     layout: Layout | None,
+    fields: list[Field],
 ) -> FileTable:
     notes = []
     # Such as a row of units under the header.
@@ -118,13 +122,13 @@ def _keys(
     replicate = None if not found and REPLICATE_HEADER in taken else named(free, REPLICATE_HEADER)
     draws = _draws(replicate) if replicate else np.zeros(len(fields[0].cells), dtype=np.int64)
     fields = [field for field in fields if field is not replicate]
-    if found and groups and set(groups) != set(found.groups):
+    idle = parameters.idle if parameters else frozenset()
+    if found and groups and not set(groups) - idle <= set(found.groups) <= set(groups):
         raise InputError(f"Its groups are {listing(found.groups)}, not {listing(groups)}.")
     if not found:
         found = with_groups(fields, groups, parameters) if groups else inferred(fields, draws)
     _check_groups(found.groups)
-    order = [found.groups.index(group) for group in groups or found.groups]
-    ordered = Membership(tuple(groups or found.groups), found.members[:, order], found.fields)
+    ordered = found.among(groups or found.groups)
     return ordered, draws, [field for field in fields if field not in found.fields]
 
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 
@@ -51,19 +51,13 @@ def fields_of(grid: Grid, least_width: int = 2) -> list[Field]:
 
     A row with no number and fewer cells than `least_width` is a title or a note.
     """
-    stripped = ([c.strip() if isinstance(c, str) else c for c in row] for row in grid.rows)
-    numbered = [
-        (number, cells)
-        for number, cells in enumerate(stripped, start=1)
-        if _filled(cells) >= least_width or any(map(is_number, cells))
-    ]
-    if len(numbered) < 2:
+    numbered = _table_rows(grid, least_width)
+    if not numbered:
         return []
-    start = _header_index([cells for _, cells in numbered[:_LEADING_ROWS]])
-    header_row, header = numbered[start]
+    header_row, header = numbered[0]
     if all(is_number(cell) for cell in header if cell != ""):
         raise InputError(f"Row {header_row} holds only numbers. Put the columns' names above it.")
-    body = [(number, cells) for number, cells in numbered[start + 1 :] if cells != header]
+    body = [(number, cells) for number, cells in numbered[1:] if cells != header]
     numbers = [number for number, _ in body]
     columns = zip_longest(header, *(cells for _, cells in body), fillvalue="")
     fields = (
@@ -72,6 +66,25 @@ def fields_of(grid: Grid, least_width: int = 2) -> list[Field]:
         if cells and (name != "" or any(cell != "" for cell in cells))
     )
     return [field for field in fields if not _is_row_count(field)]
+
+
+def transposed(grid: Grid) -> Grid:
+    """The table with its columns as rows, without its titles, panel headings and notes."""
+    rows = (cells for _, cells in _table_rows(grid, least_width=2))
+    return replace(grid, rows=list(zip_longest(*rows, fillvalue="")))
+
+
+def _table_rows(grid: Grid, least_width: int) -> list[tuple[int, list[Cell]]]:
+    """The header and the rows under it, each with its number."""
+    stripped = ([c.strip() if isinstance(c, str) else c for c in row] for row in grid.rows)
+    numbered = [
+        (number, cells)
+        for number, cells in enumerate(stripped, start=1)
+        if _filled(cells) >= least_width or any(map(is_number, cells))
+    ]
+    if len(numbered) < 2:
+        return []
+    return numbered[_header_index([cells for _, cells in numbered[:_LEADING_ROWS]]) :]
 
 
 def _is_row_count(field: Field) -> bool:

@@ -25,6 +25,7 @@ class Parameters:
 
     baseline: Mapping[str, Any]
     changes: Mapping[str, Mapping[str, Any]]
+    idle: frozenset[str] = frozenset()  # groups that change nothing, and so need no column
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class FileTable:
     values: Floats  # (rows, layout.width)
     notes: tuple[str, ...] = ()  # how the file was understood
     rows: Sequence[int] = ()  # each row's number in the file
+    line: str = "row"  # what a row is in the file
 
     def __len__(self) -> int:
         return len(self.draws)
@@ -55,8 +57,8 @@ class FileTable:
             values[kept, gaps], source[gaps] = values[row, gaps], row
         _refuse(
             [
-                f"rows {self.rows[source]} and {self.rows[row]} are both {self._name(row)}, but "
-                + self._disagreement(column, before, values[row, column])
+                f"{self.line}s {self.rows[source]} and {self.rows[row]} are both "
+                f"{self._name(row)}, but {self._disagreement(column, before, values[row, column])}"
                 for row, column, before, source in conflicts[:MAX_NAMED_CONFLICTS]
             ],
             len(conflicts),
@@ -64,8 +66,8 @@ class FileTable:
         )
         return replace(self, values=values)._only(first == np.arange(len(self)))
 
-    def without(self, masks: Words, draws: Ints, values: Floats) -> "FileTable":
-        """The rows that are not among these stored ones, with which the others must agree."""
+    def beyond(self, masks: Words, draws: Ints, values: Floats) -> "FileTable":
+        """The rows that are new or fill blanks of these stored ones, with which all must agree."""
         first = _first_alike(Tasks.join([Tasks(masks, draws), Tasks(self.masks, self.draws)]))
         stored = first[len(draws) :]
         repeats = np.flatnonzero(stored < len(draws))
@@ -76,18 +78,15 @@ class FileTable:
         for clash in clashes[:MAX_NAMED_CONFLICTS].tolist():
             row, column = int(repeats[clash]), int(differ[clash].argmax())
             sentences.append(
-                f"the store and row {self.rows[row]} both hold {self._name(row)}, but "
+                f"the store and {self.line} {self.rows[row]} both hold {self._name(row)}, but "
                 + self._disagreement(column, before[clash, column], self.values[row, column])
             )
-        _refuse(sentences, len(clashes), "Delete those rows, or import into a new store.")
-        fresh = self._only(stored >= len(draws))
-        if unused := np.count_nonzero(np.isnan(before) & ~np.isnan(self.values[repeats])):
-            note = (
-                f"Left out {unused:,} of the table's values, since a stored simulation is never "
-                "changed. Import the whole table into a new store to use them."
-            )
-            return replace(fresh, notes=(*self.notes, note))
-        return fresh
+        _refuse(sentences, len(clashes), f"Delete those {self.line}s, or import into a new store.")
+        adds = stored >= len(draws)
+        adds[repeats] = (np.isnan(before) & ~np.isnan(self.values[repeats])).any(axis=1)
+        filled = self.values.copy()
+        filled[repeats] = np.where(np.isnan(before), filled[repeats], before)
+        return replace(self, values=filled)._only(adds)
 
     def _only(self, kept: Bools) -> "FileTable":
         return replace(

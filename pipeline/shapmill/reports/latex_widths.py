@@ -1,0 +1,35 @@
+"""How wide LaTeX sets a table, in points: a close upper bound for an article's \\small."""
+
+import re
+import string
+import unicodedata
+
+from shapmill.reports.latex_names import escape
+from shapmill.reports.layout import Ruler
+
+TEXT_WIDTH = 345.0
+QUAD = 9.25
+_DIGIT, _WIDEST, _CODE_POINT = 4.65, 9.6, 45.0
+_CLASSES = {
+    string.ascii_lowercase: 5.15,
+    string.ascii_uppercase + "%&#@+<=>_": 7.7,
+    string.digits + "acegosz": _DIGIT,
+    "frtI()-": 3.65,
+    "ijl .,:;'[]!": 3.1,
+    "mw": 7.7,
+    "MW": _WIDEST,
+}
+_WIDTHS = {character: width for each, width in _CLASSES.items() for character in each}
+
+
+def text_width(text: str) -> float:
+    letters = (c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
+    return sum(_WIDTHS.get(c) or (_CODE_POINT if "U+" in escape(c) else _WIDEST) for c in letters)
+
+
+def number_width(cell: str) -> float:
+    """In maths, where a hyphen is a minus sign and `e` a power of ten."""
+    return text_width(re.sub(r"(?<=\d)e", "+10", cell).replace("-", "+"))
+
+
+POINTS = Ruler(text_width, number_width, gap=12.0)

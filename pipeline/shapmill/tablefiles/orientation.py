@@ -1,0 +1,47 @@
+"""Reads a table upright or, as papers print it, with a column for each experiment."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from shapmill.core.errors import InputError
+from shapmill.tablefiles.coalition_fields import is_switches
+from shapmill.tablefiles.formats import Grid
+from shapmill.tablefiles.numbers import is_number
+from shapmill.tablefiles.sheet import Field, fields_of, folded, text_of, transposed
+from shapmill.tablefiles.table import FileTable
+
+
+def either_way(grid: Grid, read: Callable[[list[Field]], FileTable]) -> FileTable | None:
+    """The upright reading or, only if that fails, the transposed one. None if there is no table."""
+    try:
+        return read(fields) if (fields := fields_of(grid)) else None
+    except InputError as upright_error:
+        if not (fields := _named_rows(grid)):
+            raise
+        try:
+            table = read(fields)
+        except InputError as error:
+            if not _looks_transposed(fields):
+                raise upright_error from None
+            raise InputError(
+                "It seems to have a column for each experiment. With rows and columns swapped: "
+                + str(error)
+            ) from None
+    note = "Taking each column to be an experiment."
+    return replace(table, notes=(note, *table.notes), line="column")
+
+
+def _named_rows(grid: Grid) -> list[Field]:
+    """The rows as fields, if each starts with a name."""
+    try:
+        fields = fields_of(transposed(grid))
+    except InputError:
+        return []
+    return [] if any(is_number(field.name) for field in fields) else fields
+
+
+def _looks_transposed(fields: Sequence[Field]) -> bool:
+    """Whether the top row names coalitions, or one of the first rows is all switches."""
+    headings = [folded(text_of(cell)) for cell in fields[0].cells if not is_number(cell)]
+    has_names = any(name in ("baseline", "{}") or "+" in name for name in headings)
+    return has_names or any(is_switches(each) and len(each.distinct) > 1 for each in fields[:2])
