@@ -1,7 +1,7 @@
 """Trying a study out before it is run."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from shapmill.execution.simulator.caller import Job
 from shapmill.methods.plans.choice import MOST_EXACT_SIMULATIONS, exact_size
 from shapmill.methods.plans.listed import ListedPlan
 from shapmill.methods.reduce.analysis import Analysis
+from shapmill.methods.reduce.derived import with_derived
 from shapmill.store.log import MemoryLog
 from shapmill.store.manifest import Manifest
 
@@ -52,15 +53,15 @@ def check_table(decomposition: Decomposition) -> Checkup:
 def try_out(
     job: Job,
     manifest: Manifest,
-    masks: tuple[int, int],
+    masks: Sequence[int],
     venue: Venue,
     check_layout: Callable[[Layout], object] = lambda _: None,
 ) -> tuple[MemoryLog, bool, float]:
-    """Run two masks and the first again: the log, whether it repeated, and a call's seconds.
+    """Run some masks and the first again: the log, whether it repeated, and a call's seconds.
 
     All calls share one process, which shows up a generator that is seeded only on import.
     """
-    say("Running both endpoints, then the first again.")
+    say("Running the endpoints, then the first again.")
     ends, log = [*masks, masks[0]], MemoryLog(manifest)
     plan = ListedPlan(Tasks.crossing(ends, [0], len(manifest.bits)), len(ends))
     early_stop = EarlyStop(log.table(), len(ends), needs_baseline=True)
@@ -70,7 +71,7 @@ def try_out(
         name = job.mixer.name(ints_from_words(table.tasks.masks)[row], 0)
         raise RunError(f"The simulator fails on the endpoint {name}.\n{describe(failure)}")
 
-    before, _, again = table.rows(table.done).values
+    before, *_, again = table.rows(table.done).values
     is_repeatable = bool(np.allclose(before, again, rtol=_ROUNDING, atol=0, equal_nan=True))
     seconds = float(table.seconds[1:].mean())  # the first call may compile or fill caches
     return log, is_repeatable, seconds
@@ -79,30 +80,39 @@ def try_out(
 def check_study(
     job: Job, manifest: Manifest, analysis: Analysis, venue: Venue, keep_in: Path | None
 ) -> Checkup:
-    first = analysis.comparisons[0]
-    ends = first.start, first.start ^ sum(first.flips)
-    log, is_repeatable, seconds = try_out(job, manifest, ends, venue, analysis.assumptions)
-    table = log.table()
+    ends = {}
+    for pair, each in zip(analysis.spec.compare, analysis.comparisons, strict=True):
+        ends |= dict(zip(pair, (each.start, each.start ^ sum(each.flips)), strict=True))
+    masks = list(ends.values())
+    log, is_repeatable, seconds = try_out(job, manifest, masks, venue, analysis.assumptions)
+    table = with_derived(log.table(), analysis)
     findings = [
         f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "
         f"{counted(len(table.layout.outputs), 'output')}.",
-        *_endpoints(table),
+        *_endpoints(table, list(ends)),
+        *_idle_groups(analysis),
         _randomness(is_repeatable, log.manifest.takes_seed, analysis.spec.replicates),
         *_cost(analysis, seconds, job.simulator.limits.cores),
     ]
     if keep_in and is_repeatable and seconds > _SECONDS_WORTH_KEEPING:
         shutil.rmtree(keep_in, ignore_errors=True)
-        save_rows(keep_in, log.manifest, table.rows(np.arange(2)))
-        findings.append(f"Both results are kept in {keep_in.name}, where `run` will find them.")
+        save_rows(keep_in, log.manifest, log.table().rows(np.arange(len(ends))))
+        findings.append(f"These results are kept in {keep_in.name}, where `run` will find them.")
     return Checkup(tuple(findings), is_repeatable, seconds)
 
 
-def _endpoints(table: Table) -> Iterator[str]:
-    before, after, _ = table.rows(table.done).values
+def _endpoints(table: Table, names: list[str]) -> Iterator[str]:
+    levels = table.rows(np.arange(len(names))).values
     for output in table.layout.outputs[:_MOST_OUTPUTS_SHOWN]:
-        column = table.layout.columns[output.name].start
-        ends = f"baseline {before[column]:.6g}, counterfactual {after[column]:.6g}"
+        column = levels[:, table.layout.columns[output.name].start]
+        ends = listing(f"{name} {level:.6g}" for name, level in zip(names, column, strict=True))
         yield f"  {output.name}: {f'an array of shape {output.shape}' if output.axes else ends}"
+
+
+def _idle_groups(analysis: Analysis) -> Iterator[str]:
+    playing = {name for comparison in analysis.comparisons for name in comparison.names}
+    if idle := [name for name in analysis.grouping.leaves if name not in playing]:
+        yield f"No parameter changes in {listing(idle)}, so that gets 0 and costs no simulation."
 
 
 def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
@@ -114,9 +124,8 @@ def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
     if not is_repeatable:
         return (
             "Warning: the simulator is random but takes no `seed`: the baseline gave two different "
-            "results. Add a `seed` argument, or {seed} to a command, "
-            "and draw from it, or noise will pass for the "
-            "groups' effects."
+            "results. Add a `seed` argument, or {seed} to a command, and draw from it, or noise "
+            "will pass for the groups' effects."
         )
     if takes_seed and replicates == 1:
         return (
@@ -131,6 +140,8 @@ def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
 
 def core_hours(count: int, seconds: float, cores: int) -> str:
     hours = count * seconds * cores / 3600
+    if hours < 1e-3:
+        return "under 0.001 core-hours"
     return f"about {hours:{',.0f' if 100 <= hours < 1e12 else '.2g'}} core-hours"
 
 

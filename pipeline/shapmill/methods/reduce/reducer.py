@@ -91,6 +91,8 @@ def _for_all_groups(solved: _Solved, analysis: Analysis) -> dict[str, Floats]:
             filled = np.repeat(zeros[None], len(plays), axis=0)
             filled[plays] = values
             arrays[name] = values = filled.swapaxes(0, axis)
+    if "bounds" in arrays and not analysis.assumed:  # one closed pair is not worth a table
+        arrays["bounds"][~plays] = np.array([[-np.inf], [np.inf]])
     if "interactions" in arrays:
         arrays["interactions"][np.diag_indices(len(plays))] = np.nan
     return arrays | _shares(arrays)

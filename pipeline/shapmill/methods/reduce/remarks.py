@@ -109,13 +109,13 @@ def _diagnostics(game: Game, solution: Solution, column: slice) -> Iterator[str]
     value, interval = (solution.arrays[k][..., column.start] for k in ("value", "interval"))
     total = solution.arrays["total"][column.start]
     if abs(value.sum() - total) <= 1e-6 * np.abs(value).sum():
-        yield "Efficiency holds: the estimates add up to the total."
+        yield "The estimates add up to the total (efficiency)."
     else:
         yield f"Efficiency fails: the estimates miss the total by {value.sum() - total:.3g}."
     levels = game.levels(column)[: game.replicates, :, 0].mean(axis=0)
     evidence = (game.members, levels, value, (interval[:, 1] - interval[:, 0]) / 2)
     names = game.comparison.names
     if null := null_groups(*evidence):
-        yield f"These groups look null: {listing(names[group] for group in null)}."
+        yield f"Look null, with no effect seen so far: {listing(names[group] for group in null)}."
     for alike in interchangeable_groups(*evidence):
-        yield f"These groups look interchangeable: {listing(names[group] for group in alike)}."
+        yield f"Look interchangeable so far: {listing(names[group] for group in alike)}."
