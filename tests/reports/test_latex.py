@@ -7,6 +7,7 @@ import pytest
 
 from reports import examples
 from reports.examples import attribution, result
+from shapmill.core.errors import InputError
 from shapmill.core.outputs import Axis
 from shapmill.reports.latex_names import escape
 
@@ -47,6 +48,22 @@ def wide(name, label):
 
 def test_numbers_are_set_as_maths():
     assert r"Tariff & $-0.300{\times}10^{-9}$ & $-30.0\%$ \\" in examples.scaled(1e-9).to_latex()
+
+
+def test_captions_and_labels_can_be_chosen_but_never_hide_an_estimate():
+    assert r"\caption{gdp}" in examples.exact().to_latex()
+    one = examples.exact().render("latex", output="gdp", caption="R&D", label="tab:rd")
+    assert "\\caption{R\\&D}\n\\label{tab:rd}" in one
+    several = examples.exact().to_latex(caption="Reforms", label="t")
+    assert all(part in several for part in (r"{Reforms: gdp}", r"\label{t}", r"\label{t-2}"))
+    assert "(partial: estimated)}" in examples.estimated().to_latex(caption="Reforms")
+    with pytest.raises(InputError, match="only letters"):
+        examples.exact().to_latex(label="a}b")
+
+
+def test_the_other_measures_stay_side_by_side():
+    latex = examples.exact().to_latex(output="gini", detail=True)
+    assert latex.count(r"\toprule") == latex.count(r"\caption") == 3
 
 
 def test_a_comparison_spans_its_block():

@@ -115,7 +115,9 @@ def test_each_interaction_is_written_at_its_pair():
     axes = examples.exact().plot(kind="interactions").axes[0]
     across, down = axes.get_xticklabels(), axes.get_yticklabels()
     written = {
-        (across[x].get_text(), down[y].get_text()): float(text.get_text())
+        (across[x].get_text(), down[y].get_text()): float(
+            text.get_text().replace("\N{MINUS SIGN}", "-")
+        )
         for text in axes.texts
         for x, y in [text.get_position()]
     }
@@ -197,3 +199,8 @@ def test_a_plot_that_cannot_be_made_says_why(tmp_path, monkeypatch, name, argume
     with pytest.raises(InputError, match=message):
         examples.EVERY[name]().plot(**arguments)
     assert not list(tmp_path.iterdir())
+
+
+def test_figures_have_true_minus_signs():
+    written = " ".join(words(examples.scaled(1e-9).plot(kind="waterfall")))
+    assert "\N{MINUS SIGN}0.300e\N{MINUS SIGN}9" in written

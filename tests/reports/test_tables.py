@@ -126,7 +126,7 @@ def test_every_comparison_is_shown_however_many():
 @pytest.mark.parametrize("format", ["text", "markdown", "latex"])
 def test_detail_adds_measures_and_interactions(format):
     plain, detailed = (examples.exact().render(format, detail=on) for on in (False, True))
-    for words in ("Ceteris paribus", "Leave one out", "Max. over orders", "Interaction"):
+    for words in ("paribus", "Leave one", "Max. over", "Interaction"):
         assert words in detailed
         assert words not in plain
 

@@ -58,6 +58,8 @@ SAVED_AS = {
     "names across": "Outcome,Baseline,Labour,Trade,Labour+Trade\ngdp,1200.5,-.25,0,13000\n",
     "switches across": "Table 2\n,(1),(2),(3),(4)\nPanel A\nLabour,0,1,0,1\nTrade,0,0,1,1\n"
     "Panel B,,,,\ngdp,1200.5,-.25,0,13000\nNotes. See text\n",
+    "across with remarks and errors": ",(1),(2),(3),(4),Remarks\nLabour,0,1,0,1,checked\n"
+    "Trade,0,0,1,1,\ngdp,1200.5,-.25,0,13000,USD\n,(3.1),(0.2),(0.1),(9.5),\n",
     "across with no header": "Labour,0,1,0,1\nTrade,0,0,1,1\ngdp,1200.5,-.25,0,13000\n",
     "a year as title": "2024\n" + CLEAN,
     "rows yet to run": CLEAN + "1,0,\n" * 9,
@@ -129,6 +131,7 @@ REFUSED = [
     ("y,Baseline,A,B,C,A+B,All\ngdp,1,2,3,4,5,6\n", None, "swapped.*--groups A,B,C[.]"),
     ("y,Baseline,A,A+Bb\ngdp,1,2,3\n", ["A", "B"], "swapped.*'Bb' is not a group"),
     ("mask,y\n0,5\n1,6\n2,7\n3,8\n", None, "'mask' needs the groups' names"),
+    (",a,b,c,d\nA,0,1,0,?\nB,0,0,1,1\ny,1,2,3,4\n", None, "swapped: Row 5, column 'A' holds"),
     ("mask,y\n0,5\n4,6\n", ["A", "B"], "Row 3.*holds '4', but a mask"),
     ("mask,A,B,y\n0,0,0,5\n1,0,1,6\n", ["A", "B"], "Row 3 is B by.*but A by column 'mask'"),
     ("A;y\n0;1,234\n1;2,345\n", None, "may mean 1234 or 1.234"),

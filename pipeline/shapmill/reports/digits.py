@@ -21,6 +21,11 @@ ROUNDING_NOISE = 1e-10  # of the largest number in a column
 PLAIN_MAGNITUDES = range(-3, 7)  # written without an exponent
 
 
+def typeset(figure: str) -> str:
+    """With true minus signs, as on a plot's axes."""
+    return figure.replace("-", "\N{MINUS SIGN}")
+
+
 @dataclass(frozen=True)
 class Digits:
     """Numbers rounded at 10**place, and written as multiples of 10**exponent.

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from shapmill.core.errors import InputError
 from shapmill.reports.digits import MISSING, OPEN
 from shapmill.reports.latex_names import escape
-from shapmill.reports.latex_widths import POINTS, QUAD, TEXT_WIDTH, text_width
+from shapmill.reports.latex_widths import POINTS, QUAD, TEXT_WIDTH, heading_lines, text_width
 from shapmill.reports.layout import Block, Row, Table, shared_legend
 
 WIDTH = 78  # characters across the text of an article, in \small
@@ -19,8 +20,19 @@ FLOATS_AT_ONCE = 12  # LaTeX gives up when too many wait for a page
 Piece = tuple[Table, range]  # one tabular: a panel, and some of its rows
 
 
-def as_latex(tables: Sequence[Table], closing: Sequence[str], *, bare: bool = False) -> str:
+def as_latex(
+    tables: Sequence[Table],
+    closing: Sequence[str],
+    *,
+    bare: bool = False,
+    caption: str = "",
+    label: str = "",
+) -> str:
     """A float for each table, with the study's notes under the last; or, if bare, only tabulars."""
+    if bare and (caption or label):
+        raise InputError("Bare tabulars have no caption or label. Put those in your own float.")
+    if not re.fullmatch(r"[A-Za-z0-9:./_-]*", label):
+        raise InputError(f"The label {label!r} may hold only letters, digits and : . / _ -")
     if not tables:
         return "\n\n".join(map(escape, closing)) + "\n"
     if bare:
@@ -28,7 +40,10 @@ def as_latex(tables: Sequence[Table], closing: Sequence[str], *, bare: bool = Fa
         parts = [f"% {escape(t.title)}\n{_tabulars(list(_pieces(t)))}" for t in tables]
     else:
         last = replace(tables[-1], notes=[*tables[-1].notes, *closing])
-        parts = [each for table in (*tables[:-1], last) for each in _floats(table)]
+        parts = []
+        for number, table in enumerate((*tables[:-1], last), start=1):
+            key = f"{label}-{number}" if label and number > 1 else label
+            parts += _floats(table, _caption(table, caption, len(tables) > 1), key)
         for at in range(FLOATS_AT_ONCE, len(parts), FLOATS_AT_ONCE):
             parts[at] = "\\clearpage\n" + parts[at]
     return "% Needs \\usepackage{booktabs}.\n" + "\n\n".join(parts) + "\n"
@@ -54,7 +69,8 @@ def _height(label: str) -> int:
 def _frame(panel: Table) -> int:
     """The lines that a panel takes besides its rows."""
     labels = (_height(block.label) for block in panel.blocks if block.label)
-    return LINES_AROUND_PANEL + max(labels, default=0)
+    is_stacked = any(len(heading_lines(column.heading)) > 1 for column in panel.columns)
+    return LINES_AROUND_PANEL + max(labels, default=0) + is_stacked
 
 
 def _pages(table: Table, notes: Sequence[str]) -> list[list[Piece]]:
@@ -73,12 +89,22 @@ def _pages(table: Table, notes: Sequence[str]) -> list[list[Piece]]:
     return pages
 
 
-def _floats(table: Table) -> Iterator[str]:
+def _caption(table: Table, chosen: str, is_one_of_several: bool) -> str:
+    """Whatever the user chooses, it still says so if the numbers are not exact."""
+    subject = table.title.removesuffix(f" ({table.standing})")
+    if chosen:
+        subject = f"{chosen}: {subject}" if is_one_of_several else chosen
+    return subject if table.standing in ("", "exact") else f"{subject} ({table.standing})"
+
+
+def _floats(table: Table, caption: str, label: str) -> Iterator[str]:
     notes = [*shared_legend([table]), *table.notes]
     pages = _pages(table, notes)
     for page in pages:
-        caption = escape(table.title) + ("" if page is pages[0] else ", continued")
-        lines = [r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{caption}}}"]
+        heading = escape(caption) + ("" if page is pages[0] else ", continued")
+        lines = [r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{heading}}}"]
+        if label and page is pages[0]:
+            lines.append(rf"\label{{{label}}}")
         lines += [r"\smallskip", _tabulars(page)]
         if page is pages[-1] and notes:
             lines.append(r"\par\smallskip{\footnotesize")
@@ -96,7 +122,7 @@ def _tabular(table: Table, rows: range) -> Iterator[str]:
     yield r"\toprule"
     if table.has_labels:
         yield from _block_labels(table.blocks)
-    yield _line([table.row_heading, *(escape(column.heading) for column in columns)])
+    yield _line([table.row_heading, *(_stacked(column.heading) for column in columns)])
     for at in rows:
         if at in (rows.start, table.first_summary):
             yield r"\midrule"
@@ -120,6 +146,13 @@ def _block_labels(blocks: Sequence[Block]) -> Iterator[str]:
 
 def _heading(row: Row) -> str:
     return r"\quad " * row.depth + _wrapped(row.label, r"\raggedright")
+
+
+def _stacked(heading: str) -> str:
+    first, *rest = map(escape, heading_lines(heading))
+    return (
+        rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{first}\\{rest[0]}\end{{tabular}}" if rest else first
+    )
 
 
 def _wrapped(label: str, alignment: str) -> str:

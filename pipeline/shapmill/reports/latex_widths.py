@@ -10,6 +10,7 @@ from shapmill.reports.layout import Ruler
 TEXT_WIDTH = 345.0
 QUAD = 9.25
 _DIGIT, _WIDEST, _CODE_POINT = 4.65, 9.6, 45.0
+_WIDEST_LINE = 60.0
 _CLASSES = {
     string.ascii_lowercase: 5.15,
     string.ascii_uppercase + "%&#@+<=>_": 7.7,
@@ -32,4 +33,13 @@ def number_width(cell: str) -> float:
     return text_width(re.sub(r"(?<=\d)e", "+10", cell).replace("-", "+"))
 
 
-POINTS = Ruler(text_width, number_width, gap=12.0)
+def heading_lines(heading: str) -> list[str]:
+    """A column's heading, on two lines if it is much wider than any number."""
+    return heading.rsplit(" ", 1) if text_width(heading) > _WIDEST_LINE else [heading]
+
+
+def heading_width(heading: str) -> float:
+    return max(map(text_width, heading_lines(heading)))
+
+
+POINTS = Ruler(text_width, heading_width, number_width, gap=12.0)

@@ -46,21 +46,22 @@ class Block:
 
 @dataclass(frozen=True)
 class Ruler:
-    """How wide a format sets text, numbers and the gap between columns."""
+    """How wide a format sets labels, headings, numbers and the gap between columns."""
 
     text: Callable[[str], float]
+    heading: Callable[[str], float]
     number: Callable[[str], float]
     gap: float
 
     def column(self, column: Column) -> float:
-        return max(self.text(column.heading), *map(self.number, column.cells))
+        return max(self.heading(column.heading), *map(self.number, column.cells))
 
     def block(self, block: Block) -> float:
         columns = sum(self.column(column) + self.gap for column in block.columns) - self.gap
         return max(self.text(block.label), columns)
 
 
-CHARACTERS = Ruler(cell_len, len, GAP)
+CHARACTERS = Ruler(cell_len, cell_len, len, GAP)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Table:
     blocks: Sequence[Block]
     notes: Sequence[str] = ()
     legend: Sequence[str] = ()
+    standing: str = ""  # how far the numbers can be trusted, if the title ends by saying so
 
     @property
     def heading_width(self) -> int:

@@ -53,14 +53,24 @@ class Result:
 
         return as_fragment(self.decomposition)
 
-    def render(self, format: str = "text", *, detail: bool = False, output: Names = None) -> str:
+    def render(
+        self,
+        format: str = "text",
+        *,
+        detail: bool = False,
+        output: Names = None,
+        caption: str | None = None,
+        label: str | None = None,
+    ) -> str:
         """What `shapmill report --format` prints. JSON, CSV and HTML are always in detail."""
         if format not in FORMATS:
             raise InputError(f"There is no report format {format!r}. {suggest(format, FORMATS)}")
+        if format != "latex" and (caption or label):
+            raise InputError(f"A caption or label is for the latex format, not for {format}.")
         if format == "html":
             return self.to_html(output=output)
         if format == "latex":
-            return self.to_latex(detail=detail, output=output)
+            return self.to_latex(detail=detail, output=output, caption=caption, label=label)
         chosen = narrowed(self.decomposition, output)
         if format in ("json", "csv"):
             return as_json(chosen) if format == "json" else as_csv(chosen)
@@ -85,10 +95,27 @@ class Result:
         """Pipe tables, with their notes."""
         return self.render("markdown", detail=detail, output=output)
 
-    def to_latex(self, *, detail: bool = False, output: Names = None, bare: bool = False) -> str:
-        """Booktabs tables. `bare` gives only the tabulars, for a float and caption of your own."""
+    def to_latex(
+        self,
+        *,
+        detail: bool = False,
+        output: Names = None,
+        bare: bool = False,
+        caption: str | None = None,
+        label: str | None = None,
+    ) -> str:
+        """Booktabs tables. `bare` gives only the tabulars, for a float of your own.
+
+        `caption` is text. `label` is the first table's, and later ones add -2, -3 and so on.
+        """
         chosen = narrowed(self.decomposition, output)
-        return as_latex(tables_of(chosen, detail=detail), closing(chosen), bare=bare)
+        return as_latex(
+            tables_of(chosen, detail=detail),
+            closing(chosen),
+            bare=bare,
+            caption=caption or "",
+            label=label or "",
+        )
 
     def to_html(self, *, output: Names = None) -> str:
         """One self-contained page: tables, plots, assumptions, failures and provenance."""

@@ -68,13 +68,15 @@ class OutputTables:
 
     def _values(self) -> Table:
         summary = [Row(label, summary=True) for label in (self._terms.total, *self._terms.levels)]
+        standing = wording.standing(self.attribution)
         return Table(
-            f"{self.attribution.output.name} ({wording.standing(self.attribution)})",
+            f"{self.attribution.output.name} ({standing})",
             "Group",
             self._group_rows() + summary,
             self._blocks(self._value_columns, self._bound_columns),
             [*self._caveats(), *self.attribution.notes],
             list(self._legend()),
+            standing,
         )
 
     def _measures(self) -> Table:

@@ -50,7 +50,7 @@ def inferred(fields: Sequence[Field], draws: Ints) -> Membership:
             raise _ambiguous(binary)
         return found
     for field in fields[: fields.index(binary[-1])] if binary else fields[:1]:
-        if field.name and field not in binary and _mostly_switches(field):
+        if field.name and field not in binary and mostly_switches(field):
             switches(field)  # names the stray cell
     if not binary:
         raise InputError(_why_no_groups(fields))
@@ -99,7 +99,7 @@ def _listed_groups(field: Field) -> list[str]:
     return longest if whole and len(field.distinct) > 1 else []
 
 
-def _mostly_switches(field: Field) -> bool:
+def mostly_switches(field: Field) -> bool:
     zeros, ones = (sum(value in readings(cell) for cell in field.cells[:200]) for value in (0, 1))
     return zeros > 0 and ones > 0 and zeros + ones >= 0.7 * len(field.cells[:200])
 

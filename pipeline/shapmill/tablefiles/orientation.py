@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shapmill.core.errors import InputError
-from shapmill.tablefiles.coalition_fields import is_switches
 from shapmill.tablefiles.formats import Grid
+from shapmill.tablefiles.inferred_groups import mostly_switches
 from shapmill.tablefiles.numbers import is_number
 from shapmill.tablefiles.sheet import Field, fields_of, folded, text_of, transposed
 from shapmill.tablefiles.table import FileTable
@@ -41,7 +41,7 @@ def _named_rows(grid: Grid) -> list[Field]:
 
 
 def _looks_transposed(fields: Sequence[Field]) -> bool:
-    """Whether the top row names coalitions, or one of the first rows is all switches."""
+    """Whether the top row names coalitions, or one of the first rows is of switches."""
     headings = [folded(text_of(cell)) for cell in fields[0].cells if not is_number(cell)]
     has_names = any(name in ("baseline", "{}") or "+" in name for name in headings)
-    return has_names or any(is_switches(each) and len(each.distinct) > 1 for each in fields[:2])
+    return has_names or any(len(each.cells) > 3 and mostly_switches(each) for each in fields[:2])

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
+from itertools import compress, zip_longest
 
 from shapmill.core.errors import InputError
 from shapmill.tablefiles.formats import Cell, Grid
@@ -69,9 +69,18 @@ def fields_of(grid: Grid, least_width: int = 2) -> list[Field]:
 
 
 def transposed(grid: Grid) -> Grid:
-    """The table with its columns as rows, without its titles, panel headings and notes."""
-    rows = (cells for _, cells in _table_rows(grid, least_width=2))
-    return replace(grid, rows=list(zip_longest(*rows, fillvalue="")))
+    """The table's columns of numbers as rows, under its first column of text as their header."""
+    rows = [cells for _, cells in _table_rows(grid, least_width=2)]
+    columns = list(zip_longest(*rows, fillvalue=""))
+    texts = [each for each in columns if not any(map(is_number, each[1:]))]
+    labels = next((each for each in texts if _filled(each[1:])), None)
+    if labels is None:
+        return replace(grid, rows=[])
+    # A row with neither a label nor a number holds units, or standard errors in brackets.
+    kept = [not at or labels[at] != "" or any(map(is_number, row)) for at, row in enumerate(rows)]
+    # Columns of remarks become blank rows, so that messages count as the file does.
+    body = [() if each in texts else each for each in columns if each is not labels]
+    return replace(grid, rows=[list(compress(each, kept)) for each in (labels, *body)])
 
 
 def _table_rows(grid: Grid, least_width: int) -> list[tuple[int, list[Cell]]]:

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import NullLocator
 
+from shapmill.reports.digits import typeset
 from shapmill.reports.plots.panels import Panel
 from shapmill.reports.plots.style import (
     BLUE,
@@ -52,7 +53,13 @@ def interactions(axes: Axes, panel: Panel) -> list[str]:
             value = pairs[row, column]
             colour = "white" if abs(value) > 0.7 * reach else INK
             axes.text(
-                column, row, digits.number(value), ha="center", va="center", c=colour, size=SMALL
+                column,
+                row,
+                typeset(digits.number(value)),
+                ha="center",
+                va="center",
+                c=colour,
+                size=SMALL,
             )
         caption = ""
     else:

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from shapmill.core.arrays import Floats
+from shapmill.reports.digits import typeset
 from shapmill.reports.plots.panels import Panel
 from shapmill.reports.plots.style import (
     BLUE,
@@ -56,7 +57,7 @@ def waterfall(axes: Axes, panel: Panel) -> list[str]:
     figures = [*map(digits.number, [*cell.value[rows], *(size for _, _, size in extra[:-1])])]
     _label_rows(axes, panel, rows, [name for name, _, _ in extra])
     axes.set_xlabel(f"{panel.terms.axis}\n{_levels(panel)}".strip())
-    _figures(axes, [*figures, total_digits.number(float(cell.total))])
+    _figures(axes, list(map(typeset, [*figures, total_digits.number(float(cell.total))])))
     return [WHISKERS * has_numbers(cell.interval)]
 
 
@@ -192,4 +193,6 @@ def _levels(panel: Panel) -> str:
     cell = panel.shown
     levels = [float(cell.baseline), float(cell.counterfactual)]
     digits = digits_of(cell).for_total(float(cell.total)).for_levels(levels)
-    return "from {} to {}".format(*map(digits.number, levels)) if panel.terms.levels else ""
+    return (
+        typeset("from {} to {}".format(*map(digits.number, levels))) if panel.terms.levels else ""
+    )
