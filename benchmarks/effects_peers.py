@@ -63,8 +63,8 @@ def shapleyx_surrogate(model, budget, seed):
         )
     points = quantiles(model, uniforms)
     data = pd.DataFrame(uniforms if model.correlation is None else points, columns=[*model.inputs])
-    fit = rshdmr(data.assign(Y=model.function(points)), n_jobs=1, resampling=False)
     with redirect_stdout(io.StringIO()):
+        fit = rshdmr(data.assign(Y=model.function(points)), n_jobs=1, resampling=False)
         for step in (fit.transform_data, fit.legendre_expand, fit.run_regression, fit.run_stats):
             step()
         fit.eval_all_indices()

@@ -1,6 +1,6 @@
 """Estimates with a cross-fitted surrogate g as control variate.
 
-No round meets a surrogate that was fitted to it, so a poor one costs precision and adds no bias.
+No round meets a surrogate that was fitted to it, so a poor one costs precision, not correctness.
 """
 
 from dataclasses import dataclass
@@ -64,12 +64,10 @@ class ControlVariate:
         sums, counts = np.zeros_like(rest.sums), np.zeros_like(rest.counts)
         for scramble in range(min(SCRAMBLES, len(levels))):
             fit, own = fits[scramble % FOLDS], np.arange(scramble, len(levels), SCRAMBLES)
-            variances = fit.coefficients * (
-                fit.coefficients + 2 * self._overlaps(fit, own, residuals)
-            )
-            portions = rounds.hierarchy.portions(
-                fit.features.involved(fit.terms, rounds.inputs.bits)
-            )
+            overlaps = self._overlaps(fit, own, residuals)
+            variances = fit.coefficients * (fit.coefficients + 2 * overlaps)
+            involved = fit.features.involved(fit.terms, rounds.inputs.bits)
+            portions = rounds.hierarchy.portions(involved)
             sums[scramble] = len(own) * np.tensordot(portions, variances, axes=(0, 0))
             counts[scramble] = len(own)
         of_residual = rest.mean().with_first_orders_bounded().with_effects_shrunk(rounds.hierarchy)

@@ -34,7 +34,5 @@ class InputsMixer:
         return deepcopy(self.inputs.fixed) if self.inputs.fixed else {}
 
     def _columns(self, tasks: Tasks) -> dict[str, NDArray[Any]]:
-        columns = zip(
-            self.inputs.marginals.items(), self.inputs.scores(self.seed, tasks).T, strict=True
-        )
-        return {name: marginal.at(scores) for (name, marginal), scores in columns}
+        scores, marginals = self.inputs.scores(self.seed, tasks), self.inputs.marginals.items()
+        return {name: marginal.at(scores[:, i]) for i, (name, marginal) in enumerate(marginals)}
