@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import unicodedata
@@ -96,6 +97,8 @@ def test_every_table_compiles_and_fits_the_page(tmp_path):
     text, log = compiled(tmp_path, body)
     assert "Overfull" not in log
     assert "too large" not in log
+    continued = re.findall(r"Table (\d+): (.*), continued", text)
+    assert continued and all(f"Table {number}: {title}\n" in text for number, title in continued)
     assert "Tariff0.235[0.194,0.275]15.6%[12.6%,18.7%]" in squeezed(text)
     assert all(last in text for last in ("Parameter 120", "y79"))
 

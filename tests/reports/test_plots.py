@@ -67,6 +67,22 @@ def test_comparisons_share_a_scale():
     assert limits[0] < 0 < 0.46 < limits[1]
 
 
+def test_many_panels_make_a_grid_and_are_named_as_in_tables():
+    axes = [Axis("quarter", (1, 2, 3)), Axis("hour", tuple(range(24)))]
+    paths = (attribution(name, np.ones((2, 3, 24)), axes=axes) for name in "wxyz")
+    figure = result("AB", *paths).plot()
+    width, height = figure.get_size_inches()
+    assert len(figure.axes) == 12 and height < 1.5 * width
+    assert figure.axes[1].get_title("left") == "w: quarter 2"
+
+
+def test_a_large_output_crowds_out_no_other():
+    axes = [Axis("region", tuple("abcdefghijkl")), Axis("hour", tuple(range(24)))]
+    large = attribution("large", np.ones((2, 12, 24)), axes=axes)
+    figure = result("AB", large, attribution("small", [1.0, 2.0])).plot()
+    assert (len(figure.axes), figure.axes[-1].get_title("left")) == (12, "small")
+
+
 def test_whiskers_are_the_intervals():
     estimated = examples.estimated()
     (axes,) = estimated.plot().axes

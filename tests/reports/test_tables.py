@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from reports import examples
 from reports.examples import attribution, result
+from shapmill.core.decomposition import Group
 from shapmill.core.errors import InputError
 from shapmill.core.outputs import Axis
 
@@ -152,7 +153,61 @@ def test_sobol_indices_always_show_and_endpoints_do_not():
 def test_a_large_array_is_abbreviated_with_a_pointer_to_csv(format):
     text = examples.paths(12, 10_000).render(format)
     assert len(text) < 6000
-    assert all(words in text for words in ("year 2000", "year 11999", "6 of 10,000", "CSV"))
+    assert all(words in text for words in ("2000", "11999", "12 of 10,000", "CSV"))
+
+
+def monthly(groups="AB", **more):
+    value = np.arange(1.0, 1 + 24 * len(groups)).reshape(len(groups), 2, 12)
+    axes = [Axis("comparison", ("a → b", "b → c")), Axis("month_%", tuple(range(1, 13)))]
+    more = {key: make(value) for key, make in more.items()}
+    return result(groups, attribution("y", value, axes=axes, **more))
+
+
+def test_an_array_has_a_row_for_each_cell():
+    text = str(monthly())
+    assert cells(text, "month_%") == ["A", "B", "Total change"]
+    assert cells(text[text.index("b → c") :], "  3 ") == ["15.00", "39.00", "54.00"]
+    assert len(text.splitlines()) < 35
+    assert r"month\_\% & A & B" in monthly().to_latex().replace(r"\textunderscore{}", r"\_")
+
+
+def test_a_cells_intervals_stand_under_its_estimates():
+    lines = str(monthly(interval=lambda value: examples.around(value, 0.5))).splitlines()
+    assert cells(lines[4], "  1") == ["1.00", "25.00", "26.00"]
+    assert cells(lines[5], "    95% interval") == ["[0.50, 1.50]", "[24.50, 25.50]"]
+
+
+def test_a_nest_spans_the_columns_of_its_members():
+    groups = [Group("N"), Group("a", "N"), Group("b", "N"), Group("C")]
+    text = str(monthly(groups, total=lambda value: value[0] + value[3]))
+    assert cells(text, "month_%") == ["a", "b", "All", "C", "Total change"]
+    assert cells(text, "  1 ") == ["25.00", "49.00", "1.00", "73.00", "74.00"]
+
+
+def test_members_that_would_split_the_table_are_left_to_the_detail():
+    groups = [Group("N"), *(Group(f"A long member {k}", "N") for k in range(5))]
+    nested = monthly(groups, total=lambda value: value[0])
+    assert cells(str(nested), "month_%") == ["N", "Total change"]
+    assert "A long member 4" in nested.render(detail=True)
+
+
+def test_the_cells_shown_are_those_in_which_something_happens():
+    daylight = np.zeros((2, 4, 24))
+    daylight[:, :, 10:15] = 1
+    axes = [Axis("quarter", (1, 2, 3, 4)), Axis("hour", tuple(range(24)))]
+    text = str(result("AB", attribution("y", daylight, axes=axes)))
+    hours = list(map(int, re.findall(r"hour (\d+)", text)))
+    assert len(hours) == 12 and set(hours) <= set(range(10, 15))
+
+
+def test_a_slice_is_chosen_by_the_labels_of_some_axes():
+    assert cells(monthly().render(output="y[b -> c]"), "3 ") == ["15.00", "39.00", "54.00"]
+    assert cells(monthly().render(output="y[3]"), "A ")[::2] == ["3.00", "15.00"]
+    value = np.arange(8.0).reshape(2, 2, 2)
+    square = result("AB", attribution("y", value, axes=[Axis(name, (1, 2)) for name in "ij"]))
+    assert cells(square.render(output="y[j 2]"), "B ")[::2] == ["5.000", "7.000"]
+    with pytest.raises(InputError, match="more than one of the axes i, j"):
+        square.render(output="y[2]")
 
 
 def test_one_cell_can_be_chosen():

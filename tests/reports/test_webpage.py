@@ -90,7 +90,7 @@ def test_a_report_before_any_value_has_tables_and_no_plots():
 def test_a_large_array_makes_a_small_page():
     page = examples.paths(12, 10_000).to_html()
     assert "Paths plot of consumption" in page
-    assert "6 of 10,000 cells" in page
+    assert "12 of 10,000 cells" in page
     assert len(page) < 1_500_000
 
 

@@ -69,8 +69,8 @@ def _height(label: str) -> int:
 def _frame(panel: Table) -> int:
     """The lines that a panel takes besides its rows."""
     labels = (_height(block.label) for block in panel.blocks if block.label)
-    is_stacked = any(len(heading_lines(column.heading)) > 1 for column in panel.columns)
-    return LINES_AROUND_PANEL + max(labels, default=0) + is_stacked
+    stack = max(len(heading_lines(column.heading)) for column in panel.columns)
+    return LINES_AROUND_PANEL + max(labels, default=0) + stack - 1
 
 
 def _pages(table: Table, notes: Sequence[str]) -> list[list[Piece]]:
@@ -102,7 +102,8 @@ def _floats(table: Table, caption: str, label: str) -> Iterator[str]:
     pages = _pages(table, notes)
     for page in pages:
         heading = escape(caption) + ("" if page is pages[0] else ", continued")
-        lines = [r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{heading}}}"]
+        lines = [r"\begin{table}[htbp]", r"\centering\small"]
+        lines += [r"\addtocounter{table}{-1}" * (page is not pages[0]), rf"\caption{{{heading}}}"]
         if label and page is pages[0]:
             lines.append(rf"\label{{{label}}}")
         lines += [r"\smallskip", _tabulars(page)]
@@ -122,7 +123,7 @@ def _tabular(table: Table, rows: range) -> Iterator[str]:
     yield r"\toprule"
     if table.has_labels:
         yield from _block_labels(table.blocks)
-    yield _line([table.row_heading, *(_stacked(column.heading) for column in columns)])
+    yield _line([escape(table.row_heading), *(_stacked(column.heading) for column in columns)])
     for at in rows:
         if at in (rows.start, table.first_summary):
             yield r"\midrule"
@@ -138,7 +139,8 @@ def _block_labels(blocks: Sequence[Block]) -> Iterator[str]:
         fits = text_width(block.label) <= POINTS.block(replace(block, label=""))
         label = escape(block.label) if fits else _wrapped(block.label, r"\centering")
         labels.append(rf"\multicolumn{{{count}}}{{c}}{{{label}}}")
-        rules.append(rf"\cmidrule(l){{{first}-{first + count - 1}}}")
+        if label:
+            rules.append(rf"\cmidrule(l){{{first}-{first + count - 1}}}")
         first += count
     yield _line(labels)
     yield " ".join(rules)
@@ -149,10 +151,9 @@ def _heading(row: Row) -> str:
 
 
 def _stacked(heading: str) -> str:
-    first, *rest = map(escape, heading_lines(heading))
-    return (
-        rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{first}\\{rest[0]}\end{{tabular}}" if rest else first
-    )
+    lines = list(map(escape, heading_lines(heading)))
+    stack = r"\tabularnewline{}".join(lines)
+    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{stack}\end{{tabular}}" if lines[1:] else stack
 
 
 def _wrapped(label: str, alignment: str) -> str:

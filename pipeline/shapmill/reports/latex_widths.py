@@ -2,6 +2,7 @@
 
 import re
 import string
+import textwrap
 import unicodedata
 
 from shapmill.reports.latex_names import escape
@@ -10,7 +11,7 @@ from shapmill.reports.layout import Ruler
 TEXT_WIDTH = 345.0
 QUAD = 9.25
 _DIGIT, _WIDEST, _CODE_POINT = 4.65, 9.6, 45.0
-_WIDEST_LINE = 60.0
+_WIDEST_LINE, _LETTERS_A_LINE = 60.0, 11
 _CLASSES = {
     string.ascii_lowercase: 5.15,
     string.ascii_uppercase + "%&#@+<=>_": 7.7,
@@ -34,8 +35,10 @@ def number_width(cell: str) -> float:
 
 
 def heading_lines(heading: str) -> list[str]:
-    """A column's heading, on two lines if it is much wider than any number."""
-    return heading.rsplit(" ", 1) if text_width(heading) > _WIDEST_LINE else [heading]
+    """A column's heading, broken into lines if it is much wider than any number."""
+    if text_width(heading) <= _WIDEST_LINE:
+        return [heading]
+    return textwrap.wrap(heading, _LETTERS_A_LINE, break_long_words=False) or [heading]
 
 
 def heading_width(heading: str) -> float:

@@ -79,7 +79,7 @@ class Table:
     @property
     def heading_width(self) -> int:
         widths = (cell_len(row.label) + GAP * row.depth for row in self.rows)
-        return max(len(self.row_heading), *widths)
+        return max(cell_len(self.row_heading), *widths)
 
     @property
     def first_summary(self) -> int | None:

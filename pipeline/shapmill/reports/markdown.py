@@ -38,7 +38,7 @@ def _panel(table: Table) -> str:
         for column in block.columns
     ]
     columns = table.columns
-    grid = [[table.row_heading, *headings]]
+    grid = [[escape(table.row_heading), *headings]]
     for at, row in enumerate(table.rows):
         label = f"*{row.label}*" if row.summary else "&emsp;" * row.depth + escape(row.label)
         grid.append([label, *(column.cells[at] for column in columns)])

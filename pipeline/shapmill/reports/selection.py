@@ -1,23 +1,26 @@
 """Parts of a decomposition: some of its outputs, or some cells of an array output."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from shapmill.core.arrays import Floats
 from shapmill.core.decomposition import Attribution, Convergence, Decomposition, Group
-from shapmill.core.errors import InputError, suggest
-from shapmill.core.outputs import Label, Output
+from shapmill.core.errors import InputError, listing, suggest
+from shapmill.core.outputs import Axis, Label, Output
 
 COMPARISON_AXIS = "comparison"
+NEGLIGIBLE = 0.01  # of the largest cell, in choosing which to show
 
 Names = str | Sequence[str] | None
 Index = tuple[int | slice, ...]  # one entry for each axis of an output
 
 
 def narrowed(decomposition: Decomposition, names: Names) -> Decomposition:
-    """Only the named outputs, in the order given. `gdp[north, 2020]` names one cell."""
+    """Only the named outputs, in the order given. `gdp[north, 2020]` names one cell, and
+    `gdp[north]` a slice.
+    """
     if not names:
         return decomposition
     wanted = [names] if isinstance(names, str) else dict.fromkeys(names)
@@ -34,11 +37,38 @@ def _named(attributions: Sequence[Attribution], name: str) -> Attribution:
     for attribution in attributions:
         output = attribution.output
         if output.axes and name.startswith(f"{output.name}["):
-            cells = output.cell_names()
-            if name not in cells:
-                raise InputError(f"{output.name!r} has no cell {name!r}. {suggest(name, cells)}")
-            return part(attribution, _index(cells.index(name), output.shape))
+            return part(attribution, _index_named(output, name))
     raise InputError(f"There is no output {name!r}. {suggest(name, whole)}")
+
+
+def _index_named(output: Output, name: str) -> Index:
+    """A cell, or the slice with the labels given for some of the axes, in their order."""
+    labels = name[len(output.name) + 1 :].removesuffix("]")
+    found = list(_readings(output.axes, labels)) or list(
+        _readings(output.axes, labels.replace("->", "\N{RIGHTWARDS ARROW}"))
+    )
+    if not found:
+        hint = suggest(name, output.cell_names())
+        raise InputError(f"{output.name!r} has no cell {name!r}. {hint}")
+    whole = [index for index in found if slice(None) not in index]
+    if len(found) > 1 and not whole:
+        axes = listing(axis.name for axis in output.axes)
+        raise InputError(
+            f"{name!r} fits more than one of the axes {axes}. Put the axis's name before its label."
+        )
+    return (whole or found)[0]
+
+
+def _readings(axes: Sequence[Axis], labels: str) -> Iterator[Index]:
+    if not axes or not labels:
+        yield from [(slice(None),) * len(axes)] * (not labels)
+        return
+    first, *rest = axes
+    for at, label in enumerate(first.labels):
+        for spelt in (f"{label}, ", f"{first.name} {label}, "):
+            if f"{labels}, ".startswith(spelt):
+                yield from ((at, *index) for index in _readings(rest, labels[len(spelt) :]))
+    yield from ((slice(None), *index) for index in _readings(rest, labels))
 
 
 def part(attribution: Attribution, index: Index) -> Attribution:
@@ -82,10 +112,23 @@ def labels_at(output: Output, index: Index, *, name_numbers: bool = False) -> st
     return ", ".join(shown(axis.name, axis.labels[at]) for axis, at in fixed if isinstance(at, int))
 
 
-def spread(shape: tuple[int, ...], most: int) -> list[tuple[int, ...]]:
-    """Up to `most` cells, evenly spaced from the first to the last."""
-    size = int(np.prod(shape))
-    return [_index(round(flat), shape) for flat in np.linspace(0, size - 1, min(size, most))]
+def magnitudes(attribution: Attribution) -> Floats:
+    """How much the groups do in each cell: by their values, or else by their finite bounds."""
+    numbers = attribution.value
+    if not has_numbers(numbers) and attribution.bounds is not None:
+        numbers = attribution.bounds
+    sizes = np.where(np.isfinite(numbers), np.abs(numbers), 0.0)
+    return np.asarray(sizes.reshape(-1, *attribution.output.shape).sum(axis=0))
+
+
+def spread(sizes: Floats, most: int) -> list[tuple[int, ...]]:
+    """Up to `most` cells, evenly spaced among those whose size matters."""
+    flat = sizes.ravel()
+    matters = flat >= NEGLIGIBLE * flat.max()
+    matters[np.argsort(-flat, kind="stable")[:most]] = True
+    found = np.flatnonzero(matters)
+    places = np.linspace(0, len(found) - 1, min(len(found), most)).round().astype(int)
+    return [_index(at, sizes.shape) for at in found[places]]
 
 
 def _index(flat: int, shape: tuple[int, ...]) -> tuple[int, ...]:

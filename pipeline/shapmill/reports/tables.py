@@ -8,8 +8,8 @@ import numpy as np
 
 from shapmill.core.arrays import Floats
 from shapmill.core.decomposition import Attribution, Decomposition
-from shapmill.core.outputs import Output
 from shapmill.reports import wording
+from shapmill.reports.by_cell import Cell, by_cell
 from shapmill.reports.digits import Digits
 from shapmill.reports.layout import Block, Column, Row, Table, one_line
 from shapmill.reports.selection import (
@@ -18,6 +18,7 @@ from shapmill.reports.selection import (
     is_comparison,
     is_estimate,
     labels_at,
+    magnitudes,
     part,
     spread,
     top_rows,
@@ -25,6 +26,9 @@ from shapmill.reports.selection import (
 
 MOST_CELLS = 24  # an array output up to this size is shown whole
 SAMPLE_CELLS = 6
+MOST_ROWS, SAMPLE_ROWS = 36, 12  # the same, with cells as rows
+WIDTH = 100  # characters, at which the two layouts are compared
+NARROW = 75  # and about those of a printed page
 MOST_PAIRS = 15
 INTERVAL = "95% interval"
 
@@ -33,8 +37,38 @@ def tables_of(decomposition: Decomposition, *, detail: bool = False) -> list[Tab
     return [
         table
         for attribution in decomposition.attributions
-        for table in OutputTables(decomposition, attribution).tables(detail=detail)
+        for table in _tables_for(decomposition, attribution, detail)
     ]
+
+
+def _tables_for(
+    decomposition: Decomposition, attribution: Attribution, detail: bool
+) -> list[Table]:
+    """With an array's cells as rows, if as columns they take several panels and more lines."""
+
+    def showing(most: int, sample: int) -> OutputTables:
+        return OutputTables(decomposition, attribution, _shown_indices(attribution, most, sample))
+
+    upright, output = showing(MOST_CELLS, SAMPLE_CELLS), attribution.output
+    values = upright.values(detail=detail)
+    has_cells = len(output.axes) > is_comparison(output) and decomposition.kind != "variance"
+    if has_cells and len(_panels(values)) > 1 and _lines(upright.by_cell(values)) < _lines(values):
+        rows, few = showing(MOST_ROWS, SAMPLE_ROWS), showing(SAMPLE_CELLS, SAMPLE_CELLS)
+        values = rows.values(detail=detail)
+        table = rows.by_cell(values)
+        if not detail and table.has_labels and len(_panels(table, NARROW)) > 1:
+            values = replace(values, legend=[*values.legend, wording.NO_MEMBERS])
+            table = rows.by_cell(values, with_members=False)
+        return [table, *few.others(detail=detail)]
+    return [values, *upright.others(detail=detail)]
+
+
+def _panels(table: Table, width: int = WIDTH) -> list[Table]:
+    return table.panels(width - table.heading_width)
+
+
+def _lines(table: Table) -> int:
+    return sum(len(panel.rows) + 4 for panel in _panels(table))
 
 
 def digits_of(cell: Attribution) -> Digits:
@@ -51,16 +85,39 @@ class OutputTables:
 
     decomposition: Decomposition
     attribution: Attribution
+    indices: Sequence[tuple[int, ...]]
 
-    def tables(self, *, detail: bool) -> list[Table]:
-        tables = [self._values()]
+    def values(self, *, detail: bool) -> Table:
+        table = self._values()
         if detail and not self.attribution.measures and any(depths(self.decomposition.groups)):
-            tables[0] = replace(tables[0], legend=[*tables[0].legend, wording.NO_NESTED_DETAIL])
+            return replace(table, legend=[*table.legend, wording.NO_NESTED_DETAIL])
+        return table
+
+    def others(self, *, detail: bool) -> list[Table]:
+        tables = []
         if self.attribution.measures and (detail or self.decomposition.kind == "variance"):
             tables.append(self._measures())
         if detail and has_numbers(self.attribution.interactions):
             tables.append(self._interactions())
-        return tables
+        return [replace(table, notes=[*table.notes, *self._abbreviation()]) for table in tables]
+
+    def by_cell(self, values: Table, *, with_members: bool = True) -> Table:
+        """The table of `values` on its side, without shares and levels."""
+        output, cells = self.attribution.output, []
+        skipped = int(is_comparison(output))
+        inner = replace(output, axes=output.axes[skipped:])
+        for index, (_, cell) in zip(self.indices, self._cells, strict=True):
+            section = one_line(str(output.axes[0].labels[index[0]])) * skipped
+            label = one_line(labels_at(inner, index[skipped:], name_numbers=len(inner.axes) > 1))
+            amounts = self._amount_columns(cell)
+            others = [*amounts[1:], *self._bound_columns(cell)]
+            cells.append(Cell(section, label, amounts[0].cells if amounts else None, others))
+        rows, blocks = by_cell(
+            cells, self.decomposition.groups, self._terms.total, with_members=with_members
+        )
+        heading = one_line(inner.axes[0].name) if len(inner.axes) == 1 else "Cell"
+        legend = [*values.legend, wording.BY_CELL]
+        return replace(values, row_heading=heading, rows=rows, blocks=blocks, legend=legend)
 
     @property
     def _terms(self) -> wording.Terms:
@@ -117,7 +174,7 @@ class OutputTables:
         output = self.attribution.output
         return [
             (one_line(labels_at(output, index, name_numbers=True)), part(self.attribution, index))
-            for index in _shown_indices(output)
+            for index in self.indices
         ]
 
     @cached_property
@@ -136,6 +193,9 @@ class OutputTables:
         return [block for block in blocks if block.columns]
 
     def _value_columns(self, cell: Attribution) -> list[Column]:
+        return [*self._amount_columns(cell), *self._share_columns(cell)]
+
+    def _amount_columns(self, cell: Attribution) -> list[Column]:
         if self._shows_bounds and _min_norm_alone(cell):
             return []
         digits = self._digits(cell)
@@ -143,7 +203,6 @@ class OutputTables:
         return [
             _column(heading, digits.number, cell.value, self._summary(cell, digits)),
             *_interval_columns(digits, cell.interval, self._blank),
-            *self._share_columns(cell),
         ]
 
     @property
@@ -215,17 +274,22 @@ class OutputTables:
         whole = self.attribution
         if is_estimate(whole) and has_numbers(whole.value) and not has_numbers(whole.interval):
             yield wording.NO_INTERVAL
+        yield from self._abbreviation()
+
+    def _abbreviation(self) -> Iterable[str]:
+        whole = self.attribution
         if (shown := len(self._cells)) < whole.output.size:
             yield (f"Showing {shown} of {whole.output.size:,} cells; the CSV report has them all.")
 
 
-def _shown_indices(output: Output) -> list[tuple[int, ...]]:
+def _shown_indices(attribution: Attribution, most: int, sample: int) -> list[tuple[int, ...]]:
     """All cells of a small array or a sample of a large one, and always every comparison."""
-    if output.size <= MOST_CELLS:
-        return spread(output.shape, MOST_CELLS)
+    output, sizes = attribution.output, magnitudes(attribution)
+    if output.size <= most:
+        return spread(sizes, most)
     if not is_comparison(output):
-        return spread(output.shape, SAMPLE_CELLS)
-    rest = spread(output.shape[1:], max(2, SAMPLE_CELLS // output.shape[0]))
+        return spread(sizes, sample)
+    rest = spread(sizes.sum(axis=0), max(2, sample // output.shape[0]))
     return [(comparison, *index) for comparison in range(output.shape[0]) for index in rest]
 
 

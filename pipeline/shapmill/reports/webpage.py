@@ -12,7 +12,7 @@ from shapmill.reports import wording
 from shapmill.reports.plots.panels import default_kind, kinds_of
 from shapmill.reports.tables import tables_of
 
-ROOM = 100  # characters of numbers across a table
+ROOM = 96  # characters across a table
 MOST_PLOTS = 16  # each takes a fraction of a second
 MOST_PANELS = 4
 

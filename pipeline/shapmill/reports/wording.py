@@ -18,6 +18,8 @@ NO_NESTED_DETAIL = (
     "Nested groups have no other measures or interactions. For those of the outermost groups, "
     "report with --groups and a file that lists just them."
 )
+BY_CELL = "For the shares and levels of an array's cells, see the CSV report."
+NO_MEMBERS = "An array's table shows the members of nests only in detail."
 NO_INTERVAL = "The estimates have no intervals: their error is unknown."
 
 MEASURES = {

@@ -32,6 +32,8 @@ ROW_KINDS = ("waterfall", "bars", "bounds")
 METADATA = {"png": None, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 MOST_PANELS = 12
 WIDTH = 6.5  # inches: the text of a page, so that type prints at its own size
+TALLEST = 14.0  # inches, past which a figure grows sideways
+MARGIN = 0.75  # inches for a panel's title and axis
 DOTS_PER_INCH = 200
 TITLE_WIDTHS = {1: 48, 2: 22}  # characters, by the number of panels abreast
 CAPTION_WIDTH = 105
@@ -76,13 +78,17 @@ def as_svg(figure: Figure) -> bytes:
 
 def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS) -> Figure:
     panels, left_out = panels_of(decomposition, kind, most)
-    across = _columns(panels)
+    abreast = _columns(panels)
+    pages = _pages_across(panels, abreast)
+    across = abreast * pages
     heights = [max(map(_height, panels[at : at + across])) for at in range(0, len(panels), across)]
     with rc_context(STYLE):
-        figure = Chart((WIDTH, sum(heights) + 0.75 * len(heights) + 0.45), layout="constrained")
+        figure = Chart(
+            (WIDTH * pages, sum(heights) + MARGIN * len(heights) + 0.45), layout="constrained"
+        )
         grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
         captions = [
-            _draw_panel(figure.add_subplot(grid[divmod(at, across)]), panel, TITLE_WIDTHS[across])
+            _draw_panel(figure.add_subplot(grid[divmod(at, across)]), panel, TITLE_WIDTHS[abreast])
             for at, panel in enumerate(panels)
         ]
         _share_scale(figure, decomposition, panels)
@@ -91,7 +97,7 @@ def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS
         )
         if text := " ".join(filter(None, sentences)):
             figure.supxlabel(
-                wrapped(text, CAPTION_WIDTH), x=0.01, ha="left", size=SMALL, color=GREY
+                wrapped(text, CAPTION_WIDTH * pages), x=0.01, ha="left", size=SMALL, color=GREY
             )
     return figure
 
@@ -127,6 +133,16 @@ def _columns(panels: Sequence[Panel]) -> int:
     longest = max(len(group.name) for group in panels[0].groups)
     narrow = all(panel.kind in ROW_KINDS for panel in panels) and longest <= LONGEST_NAME // 2
     return 2 if narrow and len(panels) > 3 else 1
+
+
+def _pages_across(panels: Sequence[Panel], abreast: int) -> int:
+    """How many page widths keep a figure about square, if one would make it a strip."""
+    height = sum(_height(panel) + MARGIN for panel in panels) / abreast
+    return (
+        1
+        if height <= TALLEST
+        else min(math.ceil(math.sqrt(height / WIDTH)), len(panels) // abreast)
+    )
 
 
 def _height(panel: Panel) -> float:

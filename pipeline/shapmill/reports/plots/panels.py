@@ -1,10 +1,10 @@
 """Which panels a figure has: a kind of plot, and the part of an output that it shows."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shapmill.core.arrays import Floats
 from shapmill.core.decomposition import Attribution, Decomposition, Group
 from shapmill.core.errors import InputError, listing, suggest
 from shapmill.core.outputs import Output
@@ -14,6 +14,8 @@ from shapmill.reports.selection import (
     Index,
     has_numbers,
     is_estimate,
+    labels_at,
+    magnitudes,
     part,
     spread,
 )
@@ -57,12 +59,18 @@ def panels_of(
         raise InputError(_why_not(decomposition, kind))
 
     terms = wording.TERMS[decomposition.kind]
-    panels, possible = [], 0
-    for attribution, own_kind in chosen:
-        indices, count = _indices(attribution.output, own_kind, max(1, most // len(chosen)), most)
-        parts = (part(attribution, index) for index in indices)
-        panels += [Panel(own_kind, shown, decomposition.groups, terms) for shown in parts]
-        possible += count
+    sizes = [_panel_sizes(*each) for each in chosen]
+    counts = [each.size for each in sizes]
+    panels, possible = [], sum(counts)
+    for (attribution, own_kind), own, quota in zip(
+        chosen, sizes, _quotas(counts, most), strict=True
+    ):
+        along = _along(attribution.output, own_kind)
+        for cell in spread(own, quota):
+            index = tuple(slice(None) if at == along else entry for at, entry in enumerate(cell))
+            panels.append(
+                Panel(own_kind, _titled_part(attribution, index), decomposition.groups, terms)
+            )
     del panels[most:]
     cut = f"Showing {len(panels)} of {possible:,} panels: name an output or a cell for others."
     left_out = f"Nothing to draw for {listing(unable, most=4)}."
@@ -111,16 +119,32 @@ def _path_axis(output: Output) -> int:
     return max(range(len(output.axes)), key=likeness)
 
 
-def _indices(output: Output, kind: str, share: int, most: int) -> tuple[list[Index], int]:
-    """Where an output's panels are, and how many it has in all. One with many gets `share`."""
-    along = _path_axis(output) if kind == "paths" else None
-    shape = tuple(1 if at == along else length for at, length in enumerate(output.shape))
-    count = math.prod(shape)
-    indices: list[Index] = [
-        tuple(slice(None) if at == along else entry for at, entry in enumerate(index))
-        for index in spread(shape, count if count <= most else share)
-    ]
-    return indices, count
+def _titled_part(attribution: Attribution, index: Index) -> Attribution:
+    """Named as the tables name it."""
+    shown, output = part(attribution, index), attribution.output
+    where = labels_at(output, index, name_numbers=True)
+    name = f"{output.name}: {where}" if where else output.name
+    return replace(shown, output=replace(shown.output, name=name))
+
+
+def _along(output: Output, kind: str) -> int | None:
+    """The axis that runs within a panel."""
+    return _path_axis(output) if kind == "paths" else None
+
+
+def _panel_sizes(attribution: Attribution, kind: str) -> Floats:
+    """How much happens in each panel that an output could have."""
+    along = _along(attribution.output, kind)
+    sizes = magnitudes(attribution)
+    return sizes if along is None else sizes.sum(axis=along, keepdims=True)
+
+
+def _quotas(counts: list[int], most: int) -> list[int]:
+    """Equal shares of `most` panels, with what the small outputs leave going to the large."""
+    quotas = [0] * len(counts)
+    for served, at in enumerate(np.argsort(counts, kind="stable")):
+        quotas[at] = min(counts[at], max(1, (most - sum(quotas)) // (len(counts) - served)))
+    return quotas
 
 
 def _why_not(decomposition: Decomposition, kind: str | None) -> str:
