@@ -116,3 +116,27 @@ def test_with_assumptions_any_budget_gives_bounds(tmp_path):
 def test_a_tolerance_that_bounds_cannot_meet_does_not_run_everything(tmp_path, options):
     study = write_study(tmp_path, n=12, returns=CURVED, **options)
     assert sm.Study.from_file(study).run(workers=0, tolerance=0.1).simulations < 1000
+
+
+@pytest.mark.parametrize("rows", [256, 120])
+def test_intervals_allow_for_failures_being_extreme(rows):
+    masks = np.arange(256)
+    members = masks[:, None] >> np.arange(8) & 1
+    collapses = (members[:, :3].sum(axis=1) == 3) & (members[:, 7] == 0)
+    levels = np.exp(members @ np.linspace(0.05, 0.2, 8))
+    truth = values(sm.decompose(levels - collapses * np.ptp(levels) / 2, list("abcdefgh")))
+
+    def simulate(params):
+        mask = sum(on << bit for bit, on in enumerate(params.values()))
+        assert not collapses[mask]
+        return levels[mask]
+
+    study = sm.Study(simulate, dict.fromkeys("abcdefgh", 0), dict.fromkeys("abcdefgh", 1))
+    for group, value in zip(groups_of(study.run(workers=0, budget=rows)), truth, strict=True):
+        assert group["interval"][0] < value < group["interval"][1]
+
+
+def test_a_derived_output_keeps_the_convergence_trace(tmp_path):
+    study = write_study(tmp_path, n=10, returns=CURVED, extra='[derive]\ntwice = "2 * output"')
+    result = sm.Study.from_file(study).run(tmp_path / "s.zarr", workers=0, budget=100)
+    assert [a.convergence.simulations[-1] for a in result.decomposition.attributions] == [100, 100]

@@ -55,7 +55,7 @@ def open_log(
         of_model = model_changes(stored, manifest)
         if of_study or (of_model and not accept_changes):
             if stored.layout.outputs and not is_disposable(stored, writer.table()):
-                raise _refusal(path, of_study, of_model)
+                raise _refusal(path, of_study, of_model, bool(manifest.fingerprint))
             writer.start_over(_with_entry(manifest, []))
         else:
             writer.commit(_with_entry(_carried_on(stored, manifest), of_model))
@@ -108,12 +108,14 @@ def bulleted(changes: list[str]) -> str:
     return "".join(f"\n  - {change}" for change in shown)
 
 
-def _refusal(path: Path, of_study: list[str], of_model: list[str]) -> InputError:
+def _refusal(
+    path: Path, of_study: list[str], of_model: list[str], has_simulator: bool
+) -> InputError:
     ways = ["undo the change, to resume", "start another store, with --store NEW"]
-    if not of_model:
+    if not of_model and has_simulator:
         ways[1] += f" (add --reuse {path} to take the results that still apply)"
     if not of_study:
-        ways.append("add --accept-changes, if the edit cannot alter any stored result")
+        ways.append("add --accept-changes, if the edit only mends failures or alters no result")
     return InputError(
         f"{path} holds results from before the {'study' if of_study else 'simulator'} changed:"
         f"{bulleted(of_study + of_model)}\nThe store is untouched. "

@@ -52,7 +52,7 @@ def run_plan(
 
     timed = stored.seconds[stored.done & np.isfinite(stored.seconds)]
     job = replace(job, known_seconds=tuple(timed[-1000:].tolist()))
-    counts = int(stored.done.sum()), int(given_up.sum())
+    counts = int(stored.done.sum()), int(given_up.sum()), _has_end(log)
     try:
         with (
             interruptible(),
@@ -74,8 +74,13 @@ def _announce(stored: int, plan: Plan, log: Log) -> None:
     if isinstance(log, MemoryLog):
         return
     already = f"{counted(stored, 'simulation')} already stored. " if stored else ""
-    to_run = f"{'Resuming' if stored else 'Starting'}, with at most {plan.remaining:,} to run."
+    extent = f"with at most {plan.remaining:,} to run" if _has_end(log) else "until precise enough"
+    to_run = f"{'Resuming' if stored else 'Starting'}, {extent}."
     say(already + (to_run if plan.remaining else "There is nothing left to run."))
+
+
+def _has_end(log: Log) -> bool:
+    return log.manifest.settings.get("planned", 0) is not None
 
 
 def _how_to_resume(log: Log) -> str:

@@ -146,8 +146,8 @@ class Study:
             result = result_of(log.manifest, log.table())
         if effort.tolerance and (missed := too_wide(result.decomposition, effort.tolerance)):
             say(
-                f"The tolerance is not met for {listing(missed)}. Raise the budget or, where noise "
-                "makes the intervals, the replicates."
+                f"The tolerance is not met for {listing(missed)}. That takes a larger budget, more "
+                "replicates against noise, or fewer failures."
             )
         return result
 
@@ -161,7 +161,9 @@ class Study:
         job, here = self._job(seed), Venue(0 if workers == 0 else 1)
         venue = Venue.chosen(None, None, cluster, self._cluster)
         venue.preview(job)  # refuses a bad [cluster] before any simulation
-        found = check_study(job, self._manifest(analysis), analysis, here, self._checked_store)
+        found = check_study(
+            job, self._manifest(analysis, planned=0), analysis, here, self._checked_store
+        )
         return replace(found, findings=(*found.findings, *venue.preview(job, found.seconds)))
 
     def replay(self, coalition: str | int, draw: int = 0, seed: int = 0) -> Any:

@@ -112,6 +112,8 @@ def _add_reading(add: _AddCommand) -> None:
     report.add_argument(
         "--detail", action="store_true", help="add one-at-a-time effects and interactions"
     )
+    report.add_argument("--caption", metavar="TEXT", help="for --format latex")
+    report.add_argument("--label", metavar="KEY", help="for --format latex")
     plot.add_argument("file", metavar="FILE", type=Path)
     plot.add_argument("--kind", help="waterfall, bars, bounds, paths, interactions or convergence")
     for command in (report, plot):

@@ -29,7 +29,15 @@ def status(options: Namespace) -> None:
 
 def report(options: Namespace) -> None:
     result = _result(options)
-    sys.stdout.write(result.render(options.format, detail=options.detail, output=options.output))
+    sys.stdout.write(
+        result.render(
+            options.format,
+            detail=options.detail,
+            output=options.output,
+            caption=options.caption,
+            label=options.label,
+        )
+    )
 
 
 def plot(options: Namespace) -> None:

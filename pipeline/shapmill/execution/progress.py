@@ -22,7 +22,8 @@ def say(message: str) -> None:
 class Progress:
     """Counts, and writes a line at gaps that grow with the run."""
 
-    def __init__(self, stored: int, failed: int) -> None:
+    def __init__(self, stored: int, failed: int, has_end: bool) -> None:
+        self.has_end = has_end  # a run that stops by itself has no total, and no ETA
         self.finished, self.failed = stored + failed, failed
         self._timed, self._seconds = 0, 0.0
         self._started = self._last_line = time.monotonic()
@@ -44,13 +45,11 @@ class Progress:
             say(f"[{time.strftime('%H:%M:%S')}] {self._summary(left, slots, note)}")
 
     def _summary(self, left: int, slots: int, note: str) -> str:
-        parts = [
-            f"{self.finished:,}/{self.finished + left:,} simulations",
-            f"{self.failed:,} failed",
-        ]
+        total = f"/{self.finished + left:,}" if self.has_end else ""
+        parts = [f"{self.finished:,}{total} simulations", f"{self.failed:,} failed"]
         if slots:
             parts.append(counted(slots, "worker"))
-        if slots and self._timed:
+        if slots and self._timed and self.has_end:
             parts.append(f"ETA {format_seconds(max(1, round(self._seconds_left(left, slots))))}")
         return ", ".join(filter(None, [*parts, note]))
 
@@ -64,10 +63,10 @@ class Progress:
 
 
 class ProgressBar(Progress):
-    def __init__(self, stored: int, failed: int) -> None:
+    def __init__(self, stored: int, failed: int, has_end: bool) -> None:
         from rich import console, progress
 
-        super().__init__(stored, failed)
+        super().__init__(stored, failed, has_end)
         self.bar = progress.Progress(
             progress.BarColumn(bar_width=20),
             progress.TextColumn("{task.description}", markup=False),
@@ -80,15 +79,17 @@ class ProgressBar(Progress):
 
     def show(self, left: int, slots: int, note: str) -> None:
         summary = self._summary(left, slots, note)
-        total = float(self.finished + left)
+        total = float(self.finished + left) if self.has_end else None
         self.bar.update(self._task, completed=self.finished, total=total, description=summary)
 
 
 @contextmanager
-def showing_progress(stored: int, failed: int, allow_bar: bool) -> Iterator[Progress]:
+def showing_progress(
+    stored: int, failed: int, has_end: bool, allow_bar: bool
+) -> Iterator[Progress]:
     if allow_bar and sys.stderr.isatty():
-        progress = ProgressBar(stored, failed)
+        progress = ProgressBar(stored, failed, has_end)
         with progress.bar:
             yield progress
     else:
-        yield Progress(stored, failed)
+        yield Progress(stored, failed, has_end)

@@ -7,6 +7,7 @@ import marshal
 import pickle
 import random
 import sys
+from importlib import import_module
 from types import CodeType
 from typing import Any
 
@@ -33,8 +34,8 @@ def pack(value: Any) -> bytes:
         _Pickler(stream := io.BytesIO()).dump(_Call(_published, value, named))
     except (TypeError, ValueError, pickle.PicklingError) as error:
         raise InputError(
-            f"The simulator or its parameters cannot be sent to workers: {error}. Create such "
-            "objects inside the function, or run in this process with workers=0."
+            f"The simulator or its parameters cannot be sent to workers: {error}. Create or import "
+            "such objects inside the function, or run in this process with workers=0."
         ) from error
     finally:
         for module in inlined:
@@ -51,6 +52,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return getattr, (random, "_inst")
         if isinstance(value, _CACHED_FUNCTION) and not is_importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if type(value).__module__ == "nanobind":  # compiled functions that will not pickle
+            return getattr, (_Call(import_module, value.__module__), value.__name__)
         if isinstance(value, CodeType):
             return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
         return super().reducer_override(value)

@@ -12,6 +12,7 @@ from shapmill.methods.measures import measures
 from shapmill.methods.owen import owen_values
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.game import Game
+from shapmill.methods.reduce.gaps import allowance
 from shapmill.methods.sampling.methods import method_named
 from shapmill.methods.surrogate.budget import least_budget
 
@@ -45,7 +46,7 @@ class Solution:
         value, interval = self.arrays["value"][..., columns], self.arrays["interval"][..., columns]
         reach = np.abs(interval - value[:, None]).max(axis=1)
         if "sampling_error" in self.arrays:
-            # Once noise is all that is left of an interval, more coalitions cannot narrow it.
+            # Once only noise and failures widen an interval, more coalitions cannot narrow it.
             reach = np.minimum(reach, _NEGLIGIBLE * self.arrays["sampling_error"][..., columns])
         return within_tolerance(Estimate(value, reach, value[None]), tolerance)
 
@@ -114,6 +115,7 @@ class _Block:
             method = method_named(analysis.method)
             sampled = method.estimate(game.members, levels, analysis.seed, game.comparison.names)
             self._put_values(sampled.draw_values, levels, columns, sampled.half_width)
+            self.solution.put("sampling_error", columns, sampled.half_width)
             self.solution.put("standard_error", columns, sampled.standard_error)
             self.solution.notes += filter(None, [sampled.note])
             return
@@ -121,7 +123,9 @@ class _Block:
         from shapmill.methods.surrogate.estimate import estimate
 
         found = estimate(game.members, levels)
-        self._put_values(found.draw_values, levels, columns, found.half_width)
+        half_width = found.half_width + allowance(game.members, self._mean(levels))
+        self._put_values(found.draw_values, levels, columns, half_width)
+        self.solution.put("sampling_error", columns, found.half_width)
         is_whole = len(columns) == len(self.solution.is_exact) <= _MOST_TRACED_COLUMNS
         # With every coalition tried, a trace would show only the order in which they arrived.
         if is_whole and not (self.is_brief or game.is_full) and np.isfinite(found.value).any():
@@ -134,8 +138,6 @@ class _Block:
     ) -> None:
         """`values` is shaped (draws, groups, columns)."""
         self.solution.put("value", columns, self._mean(values))
-        if half_width is not None:
-            self.solution.put("sampling_error", columns, half_width)
         replicates, totals = self.game.replicates, self._totals(levels)
         if self.analysis.spec.n_parameter_draws:
             self._put_percentiles(values[replicates:], totals[replicates:], columns, half_width)

@@ -49,4 +49,9 @@ def _extended(table: Table, formula: Formula) -> Table:
             [table.read_columns(slice(columns.start, min(columns.stop, width))), added]
         )
 
-    return replace(table, layout=Layout((*table.layout.outputs, output)), read_columns=read_columns)
+    return replace(
+        table,
+        layout=Layout((*table.layout.outputs, output)),
+        read_columns=read_columns,
+        block_width=max(table.block_width, 16),
+    )

@@ -101,6 +101,7 @@ def _on_unseen_regions(game: Game, solution: Solution, columns: slice) -> Iterat
     if not regions:
         missing = counted(int((~known).sum()), "coalition")
         yield f"The estimate extrapolates to {missing} that gave no result."
+    yield "Intervals allow for those to be off by the output's range. Only bounds are certain."
 
 
 def _diagnostics(game: Game, solution: Solution, column: slice) -> Iterator[str]:
