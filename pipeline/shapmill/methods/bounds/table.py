@@ -103,6 +103,8 @@ def _conflicts(output: Output, cells: Sequence[_Cell]) -> Iterable[str]:
         yield f"The data contradict the assumptions{where}: {conflict}."
     if len(conflicts) > MAX_NAMED_CELLS:
         yield f"In all, {len(conflicts):,} of {len(cells):,} cells contradict them."
+    if conflicts:
+        yield "Weaken that assumption or, if this is solver noise, allow for it with `slack`."
 
 
 def _open(cells: Sequence[_Cell]) -> Iterable[str]:
