@@ -62,6 +62,7 @@ def test_a_bad_option_is_one_line_and_leaves_no_store(tmp_path, n, options, told
 
 def test_a_study_file_from_windows_reads_the_same(tmp_path):
     study = write_study(tmp_path, extra=f"[groups]\n{ALL}".replace("A", '"Año"'))
+    study.write_text(study.read_text() + '[assume]\nmonotone = "Increasing"\n')
     study.write_bytes(b"\xef\xbb\xbf" + study.read_bytes().replace(b"\n", b"\r\n"))
     groups = sm.Study.from_file(study).run(workers=0).to_dict()["outputs"]["output"]["groups"]
     assert {name: group["value"] for name, group in groups.items()} == {"Año": 4.5, "B": 8.5}

@@ -7,7 +7,8 @@ from typing import Any
 from shapmill.core import checks
 from shapmill.core.errors import InputError
 from shapmill.core.mixer import Parameters
-from shapmill.study.spec import COUNTERFACTUAL, Spec, build_spec
+from shapmill.study.building import build_spec
+from shapmill.study.spec import COUNTERFACTUAL, Spec
 
 
 def spec_from_arguments(

@@ -1,20 +1,17 @@
 """A study without its simulator: what is compared with what, and in which groups."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 from shapmill.core.encoding import decode, encode
-from shapmill.core.errors import InputError, listing, suggest
+from shapmill.core.errors import listing
 from shapmill.core.mixer import Parameters
 from shapmill.study.grouping import Grouping
 from shapmill.study.parameters import (
     Path,
-    changed_paths,
     describe_changes,
-    dotted,
     find_path,
     overlay,
 )
@@ -70,7 +67,7 @@ class Spec:
 
         baseline = drawn(self.baseline_name, self.baseline)
         return {self.baseline_name: baseline} | {
-            name: drawn(name, overlay(baseline, changes, _title(name)))
+            name: drawn(name, overlay(baseline, changes, scenario_title(name)))
             for name, changes in self.scenarios.items()
         }
 
@@ -121,106 +118,5 @@ def _describe_regrouping(old: Spec, new: Spec) -> str:
     return f"the groups had {listing(before) or 'fewer'} and now have {listing(after) or 'fewer'}"
 
 
-def _title(scenario: str) -> str:
+def scenario_title(scenario: str) -> str:
     return "The counterfactual" if scenario == COUNTERFACTUAL else f"Scenario {scenario!r}"
-
-
-def build_spec(
-    baseline: Mapping[str, Any],
-    scenarios: Mapping[str, Mapping[str, Any]],
-    groups: Mapping[str, Any] | Sequence[Any] | None,
-    compare: str | Sequence[Sequence[str]] = BASELINE,
-    replicates: int = 1,
-    parameter_draws: Mapping[str, list[Parameters]] | None = None,
-) -> Spec:
-    """A checked Spec. A first scenario that changes nothing gives the baseline its name."""
-    if not baseline:
-        raise InputError("The baseline is empty. It must hold every parameter's value.")
-    sets = {name: dict(changes) for name, changes in scenarios.items()}
-    first = next(iter(sets))
-    baseline_name = first if len(sets) > 1 and not sets[first] else BASELINE
-    if sets.pop(baseline_name, None):
-        raise InputError(f"A scenario that changes something cannot be named {BASELINE!r}.")
-    for name, changes in sets.items():
-        if not any(changed_paths(dict(baseline), overlay(dict(baseline), changes, _title(name)))):
-            raise InputError(
-                f"{_title(name)} equals the baseline, so there is nothing to decompose."
-            )
-    changed = list(dict.fromkeys(name for changes in sets.values() for name in changes))
-    spec = Spec(
-        baseline=dict(baseline),
-        scenarios=sets,
-        grouping=Grouping.parse(changed if groups is None else groups),
-        compare=_pairs(compare, [baseline_name, *sets]),
-        baseline_name=baseline_name,
-        replicates=replicates,
-        parameter_draws=dict(parameter_draws or {}),
-    )
-    _check_draws(spec)
-    _check_partition(spec)
-    return spec
-
-
-def _pairs(compare: str | Sequence[Sequence[str]], names: list[str]) -> list[list[str]]:
-    if compare == BASELINE:
-        return [[names[0], name] for name in names[1:]]
-    if compare == "consecutive":
-        return [list(pair) for pair in pairwise(names)]
-    listed = compare if isinstance(compare, list | tuple) else ()
-    if not listed or not all(
-        isinstance(p, list | tuple) and len(p) == 2 and p[0] != p[1] for p in listed
-    ):
-        raise InputError(
-            f'compare must be "baseline", "consecutive" or pairs such as '
-            f'[["{names[0]}", "{names[1]}"]], not {compare!r}.'
-        )
-    for name in (name for pair in compare for name in pair):
-        if name not in names:
-            raise InputError(
-                f"compare names {name!r}, which is no scenario. " + suggest(str(name), names)
-            )
-    return [list(pair) for pair in dict.fromkeys(map(tuple, compare))]
-
-
-def _check_draws(spec: Spec) -> None:
-    names = [spec.baseline_name, *spec.scenarios]
-    for name, draws in spec.parameter_draws.items():
-        if name not in names:
-            raise InputError(
-                f"There are draws of {name!r}, which is no parameter set. " + suggest(name, names)
-            )
-        if len(draws) < max(2, spec.n_parameter_draws):
-            raise InputError(
-                f"There are {len(draws)} draws of {name}, and {max(2, spec.n_parameter_draws)} "
-                "are needed: the sets are paired draw by draw, so give each the same number."
-            )
-
-
-def _check_partition(spec: Spec) -> None:
-    owners: dict[Path, str] = {}
-    for group, paths in spec.paths.items():
-        for path in paths:
-            if owners.setdefault(path, group) != group:
-                raise _overlap(path, owners[path], group)
-    for path, group in owners.items():
-        for table in _tables_above(path):
-            if owners.get(table, group) != group:
-                raise _overlap(path, owners[table], group)
-    for draw in range(0, -1 - spec.n_parameter_draws, -1):
-        baseline, *others = spec.parameter_sets(draw).values()
-        changed = dict.fromkeys(path for other in others for path in changed_paths(baseline, other))
-        if loose := [p for p in changed if owners.keys().isdisjoint([p, *_tables_above(p)])]:
-            raise InputError(
-                f"{listing(repr(dotted(path)) for path in loose)} changes from the baseline but is "
-                "in no group. Add it to a group, or give it one of its own."
-            )
-
-
-def _tables_above(path: Path) -> list[Path]:
-    return [path[:depth] for depth in range(1, len(path))]
-
-
-def _overlap(path: Path, first: str, second: str) -> InputError:
-    return InputError(
-        f"Parameter {dotted(path)!r} is in two groups, {first!r} and {second!r}. Keep it in one."
-    )

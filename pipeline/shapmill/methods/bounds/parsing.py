@@ -118,9 +118,9 @@ def _by_group(
 
 
 def _choice(word: object, choices: Mapping[str, _Choice], where: str) -> _Choice:
-    if not isinstance(word, str) or word not in choices:
+    if not isinstance(word, str) or word.strip().lower() not in choices:
         raise InputError(f"{where} cannot be {word!r}. Choose from {listing(map(repr, choices))}.")
-    return choices[word]
+    return choices[word.strip().lower()]
 
 
 def _shape(word: object, where: str) -> Shape | None:

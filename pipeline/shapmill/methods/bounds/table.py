@@ -100,11 +100,9 @@ def _conflicts(output: Output, cells: Sequence[_Cell]) -> Iterable[str]:
     conflicts = [(name, cell.conflict) for name, cell in names if cell.conflict]
     for name, conflict in conflicts[:MAX_NAMED_CELLS]:
         where = f" on {name}" if output.axes else ""
-        yield f"The data contradict the assumptions{where}: {conflict}."
+        yield f"The data contradict the assumptions{where}: {conflict}. Relax them, or set slack."
     if len(conflicts) > MAX_NAMED_CELLS:
         yield f"In all, {len(conflicts):,} of {len(cells):,} cells contradict them."
-    if conflicts:
-        yield "Weaken that assumption or, if this is solver noise, allow for it with `slack`."
 
 
 def _open(cells: Sequence[_Cell]) -> Iterable[str]:
