@@ -7,7 +7,7 @@ from distributed import Client, LocalCluster, Security
 
 from shapmill import Study
 from shapmill.core.errors import InputError, RunError
-from support.studies import interacting_values, values, write_study
+from support.studies import calls, interacting_values, start, values, wait_until, write_study
 
 TLS = {"tls_ca_file": "cert.pem", "tls_cert": "cert.pem", "tls_key": "key.pem"}
 
@@ -41,6 +41,19 @@ def test_a_closed_client_is_refused(tmp_path):
         pass
     with pytest.raises(InputError, match="The client is closed"):
         Study.from_file(write_study(tmp_path)).run(client=client)
+
+
+def test_a_scheduler_that_goes_away_ends_the_run(tmp_path):
+    options = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=1, processes=False, host="127.0.0.1", protocol="tcp://", **options
+    ) as cluster:
+        table = f'[cluster]\naddress = "{cluster.scheduler_address}"\nconnect_timeout = 2'
+        driver = start("run", write_study(tmp_path, body="time.sleep(100)", extra=table))
+        wait_until(lambda: calls(tmp_path))
+    stderr = driver.communicate()[1]
+    assert driver.returncode == 1
+    assert "Error: The Dask scheduler can no longer be reached" in stderr
 
 
 def test_an_address_where_nothing_answers_is_named(tmp_path):

@@ -18,10 +18,11 @@ from typing import Any
 
 from distributed import Future
 
-from shapmill.core.errors import InputError, RunError, ShapmillError
+from shapmill.core.errors import InputError, ShapmillError
 from shapmill.core.tasks import Tasks
 from shapmill.execution.child.batch import Update
 from shapmill.execution.child.process import Shipment
+from shapmill.execution.dask.census import Census
 from shapmill.execution.dask.fleet import Fleet
 from shapmill.execution.dask.losses import Cause, Losses
 from shapmill.execution.dask.places import Durations, Place, Places
@@ -30,7 +31,6 @@ from shapmill.execution.runner import Deliver, Delivery, Results
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.packing import pack
 
-_CENSUS_SECONDS, _FIRST_CENSUS_SECONDS = 0.25, 0.04
 _STOP_SECONDS = 3
 _SPARE_SECONDS = 10  # for which a worker must be needless before its job is given back
 _CLOCK_SLACK_SECONDS = 3
@@ -69,7 +69,7 @@ class DaskRunner:
         self._losses = Losses(fleet.has_evictions, job.mixer.name)
         self._error: ShapmillError | None = None
         self._finished, self._logged_bytes = len(job.known_seconds), 0
-        self._next_census, self._note = 0.0, ""
+        self._census, self._note = Census(fleet.client), ""
         self.slots = 0
         self._client.subscribe_topic(self._id, self._on_event)
 
@@ -91,8 +91,8 @@ class DaskRunner:
     def maintain(self, work_left: int) -> str:
         if self._error:
             raise self._error
-        if time.monotonic() >= self._next_census:
-            self._take_census()
+        if (threads := self._census.poll()) is not None:
+            self._take_census(threads)
             self._serve_claims()
             shortfall = self._balance(work_left - len(self._losses.set_aside))
             self._note = self._fleet.maintain(set(self._places.by_address), shortfall)
@@ -102,8 +102,6 @@ class DaskRunner:
             if self._logged_bytes > _MOST_LOGGED_BYTES:
                 self._logged_bytes = 0
                 self._fleet.forget_events(self._id)
-            gap = _CENSUS_SECONDS if self.slots else _FIRST_CENSUS_SECONDS
-            self._next_census = time.monotonic() + gap
         return self._note
 
     def close(self) -> None:
@@ -155,11 +153,7 @@ class DaskRunner:
             elif update.is_last:
                 self._lose(key, Cause.EVICTION)
 
-    def _take_census(self) -> None:
-        try:
-            threads = self._client.nthreads()
-        except Exception as error:
-            raise RunError(f"The Dask scheduler can no longer be reached: {error}") from error
+    def _take_census(self, threads: dict[str, int]) -> None:
         with self._lock:
             self._places.update(threads, self._durations.allowance())
             self.slots = min(sum(threads.values()), self._most_flights)

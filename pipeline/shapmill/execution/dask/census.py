@@ -1,0 +1,41 @@
+"""Asking the scheduler for its workers, without waiting on it."""
+
+import asyncio
+import time
+from concurrent.futures import Future, wait
+
+from distributed import Client
+
+from shapmill.core.errors import RunError
+
+_GAP_SECONDS, _FIRST_GAP_SECONDS = 0.25, 0.04
+_WAIT_SECONDS = 0.01
+
+
+class Census:
+    """A busy scheduler takes a second to answer, in which hundreds of workers may fall idle."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._answer: Future[dict[str, int]] | None = None
+        self._due = 0.0
+
+    def poll(self) -> dict[str, int] | None:
+        """Each worker's threads by its address, whenever there is a new count."""
+        try:
+            if self._client.status == "closed":
+                raise ConnectionError("its client has closed")
+            if self._answer is None and time.monotonic() >= self._due:
+                loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
+                self._answer = asyncio.run_coroutine_threadsafe(self._ask(), loop)
+                wait([self._answer], _WAIT_SECONDS)
+            if self._answer is None or not self._answer.done():
+                return None
+            threads, self._answer = self._answer.result(), None
+        except Exception as error:
+            raise RunError(f"The Dask scheduler can no longer be reached: {error}") from error
+        self._due = time.monotonic() + (_GAP_SECONDS if threads else _FIRST_GAP_SECONDS)
+        return threads
+
+    async def _ask(self) -> dict[str, int]:
+        return dict(await self._client.nthreads())
