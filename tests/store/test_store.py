@@ -175,3 +175,17 @@ def test_a_full_disk_loses_no_finished_simulation(tmp_path):
         assert calls(tmp_path) == dict.fromkeys(range(64), 1)
     finally:
         subprocess.run(["umount", disk], check=True)
+
+
+def test_a_chunk_deleted_under_a_run_is_never_filled_in(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    body = """
+    if mask == 3 and not os.path.exists("mended"):
+        time.sleep(2)
+        os.remove("study.zarr/mask/c.0.0")
+    """
+    study = write_study(tmp_path, body=body)
+    with pytest.raises(sm.RunError, match="damaged during the run"):
+        run(study)
+    (tmp_path / "mended").touch()
+    assert values(run(study)) == pytest.approx(interacting_values(4))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zarr.abc.buffer import Buffer
 from zarr.storage import LocalStore, StorePath
 
-from shapmill.core.errors import InputError
+from shapmill.core.errors import InputError, RunError
 from shapmill.store.files import replace_file
 
 Metadata = dict[str, Any]
@@ -68,7 +68,14 @@ class StoredArray:
     def extended(self, data: NDArray[Any]) -> "StoredArray":
         shape = [self.shape[0] + len(data), *self.shape[1:]]
         longer = StoredArray(self.store, self.name, self.metadata | {"shape": shape})
-        longer.write(slice(self.shape[0], shape[0]), data)
+        try:
+            if self.shape[0] % self.chunks[0]:  # Zarr would fill a lost last chunk in silently
+                self._open(_StrictStore(self.store, read_only=True))[-1:]
+            longer.write(slice(self.shape[0], shape[0]), data)
+        except (ValueError, RuntimeError) as error:
+            raise RunError(
+                f"{self.store / self.name} was damaged during the run. Run again to repair it."
+            ) from error
         return longer
 
     def apart_from(self, other: "StoredArray | None") -> "StoredArray":
