@@ -159,3 +159,11 @@ def test_intervals_cover_where_polynomials_fit_badly(correlation):
     )
     assert ((ends[..., 0] < 0.25) & (ends[..., 1] > 0.25)).mean() >= 0.85
     assert np.ptp(ends, axis=-1).mean() < 0.4
+
+
+def test_variances_of_a_lognormal_output_are_covered():
+    f, inputs, game = linear([0.8, 0.5, 0.3], np.eye(3))
+    truth = mean_contributions(lambda s: np.expm1(game(s)), 3) * np.exp(game([0, 1, 2]))
+    results = (run(lambda x: np.exp(f(x)), inputs, 2000, seed=seed) for seed in range(100, 124))
+    low, high = np.moveaxis([figures(result, "interval") for result in results], -1, 0)
+    assert ((low < truth) & (truth < high)).mean() >= 0.85

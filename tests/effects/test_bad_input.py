@@ -32,6 +32,25 @@ def test_a_correlation_that_is_none(correlation, message):
         shapmill.Effects(total, INPUTS, correlation)
 
 
+def test_single_precision_is_no_asymmetry():
+    matrix = np.corrcoef(np.random.default_rng(0).normal(size=(3, 50)), dtype=np.float32)
+    matrix[0, 1] = np.nextafter(matrix[1, 0], np.float32(1))
+    kept = shapmill.Effects(total, INPUTS, matrix).inputs.copula.correlation
+    assert kept == pytest.approx(matrix, abs=1e-6)
+
+
+def test_a_coarse_input_is_not_credited_with_its_hidden_score():
+    inputs = INPUTS | {"a": stats.bernoulli(0.5)}
+    scores = np.random.default_rng(0).normal(size=500)
+    for given in ((inputs, {"a": {"b": 0.9}}), ({"a": scores > 0, "b": scores},)):
+        with pytest.raises(shapmill.InputError, match="'a' takes few distinct values"):
+            shapmill.Effects(total, *given)
+    together = shapmill.Effects(total, inputs, {"a": {"b": 0.9}}, [["a", "b"], "c"])
+    assert not together.inputs.leaks
+    slight = shapmill.Effects(total, inputs, {"a": {"b": 0.1}})
+    assert slight.inputs.leaks == {"a": pytest.approx(0.01 * (1 - 2 / np.pi), rel=0.02)}
+
+
 def test_a_labelled_matrix_goes_by_its_labels():
     labels = list("cab")
     frame = pd.DataFrame([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]], index=labels, columns=labels)

@@ -108,7 +108,7 @@ class Columns:
 
     def _estimate(self, levels: Floats, spread: Floats) -> Iterator[Finding]:
         levels = (levels - levels[0, 0]) / spread
-        estimates = self._control.mean(levels).estimate(self.rounds.hierarchy, spread**2)
+        estimates = self._control.estimate(levels, spread**2)
         squares = (levels - levels.mean(axis=(0, 1))) ** 2
         carriers = squares.sum(axis=(0, 1)) ** 2 / (squares**2).sum(axis=(0, 1))
         for column, count in enumerate(carriers):

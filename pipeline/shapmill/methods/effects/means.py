@@ -74,10 +74,11 @@ class Mean:
         drift[EFFECT] = fraction.clip(max=1) * gap
         return replace(self, drift=drift)
 
-    def estimate(self, hierarchy: Hierarchy, unit: Floats) -> Estimate:
+    def estimate(self, hierarchy: Hierarchy, unit: Floats, unseen: Floats | float = 0) -> Estimate:
         """Student's intervals over the scrambles, and for shares the delta method.
 
-        The variance is the sum of the top groups' effects, so their shares add up to 1.
+        The variance is the sum of the top groups' effects, so their shares add up to 1. `unseen`
+        is further variance that there may be: it raises the upper ends, but not those of shares.
         """
         variance = self.value[EFFECT, hierarchy.top_rows].sum(axis=0)
         variance_errors = self.errors[:, EFFECT, hierarchy.top_rows].sum(axis=1)[:, None, None]
@@ -86,10 +87,11 @@ class Mean:
         # No estimate drifts out of its interval, and one fraction for all keeps their sums.
         room = _over(np.fmin(reach, share_reach), np.abs(self.drift), otherwise=1)
         value = self.value + room[EFFECT].min(axis=0).clip(max=1) * self.drift
+        above = reach + unseen * _over(self.value, variance, otherwise=0).clip(0)
         return Estimate(
             unit * variance,
             unit * value,
-            unit * np.stack([self.value - reach, self.value + reach]),
+            unit * np.stack([self.value - reach, self.value + above]),
             _over(value, variance),
             _over(np.stack([self.value - share_reach, self.value + share_reach]), variance),
         )

@@ -29,6 +29,8 @@ def assumptions(inputs: Inputs) -> Iterator[str]:
     names, blocks = list(inputs.marginals), inputs.copula.blocks
     for block in blocks:
         yield f"a Gaussian copula holds all the dependence of {listing(names[i] for i in block)}"
+    if inputs.leaks:
+        yield f"knowing {listing(inputs.leaks)} reveals the continuous score behind the value"
     if samples := [name for name, marginal in inputs.marginals.items() if marginal.is_sample]:
         yield f"{listing(samples)} take only the values in their samples, in any combination"
 

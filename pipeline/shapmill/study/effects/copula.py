@@ -18,6 +18,7 @@ from shapmill.core.masks import words_from_members
 from shapmill.core.table import distinct_rows
 
 ROUNDING = 1e-9
+_SINGLE_PRECISION = 1e-6  # what a matrix computed in float32 is off by
 _RIDGE = 1e-12  # lets perfectly correlated inputs through the solver
 _ENTRIES_AT_A_TIME = 2**21
 
@@ -43,6 +44,11 @@ class Copula:
             (vectors * np.sqrt(np.where(values > ROUNDING, values, 0))) @ vectors.T
             for values, vectors in spectra
         ]
+
+    def explained(self, target: int, given: Ints) -> float:
+        """The share of one score's variance that some others explain."""
+        links = self.correlation[target, given]
+        return float(links @ np.linalg.lstsq(self.correlation[np.ix_(given, given)], links)[0])
 
     def scores(self, uniforms: Floats) -> Floats:
         """Correlated normal scores from independent uniforms, both shaped (points, inputs)."""
@@ -84,7 +90,7 @@ def parse_correlation(given: Any, names: Sequence[str]) -> Floats:
     matrix = ((matrix + matrix.T) / 2).clip(-1, 1)
     np.fill_diagonal(matrix, 1)
     values, vectors = np.linalg.eigh(matrix)
-    if values[0] < -ROUNDING:
+    if values[0] < -_SINGLE_PRECISION:
         culprits = (names[i] for i in np.flatnonzero(vectors[:, 0] ** 2 > 0.1 / len(names)))
         raise InputError(
             f"The correlation matrix is not positive semi-definite (an eigenvalue is "
@@ -142,17 +148,17 @@ def _from_pairs(given: Any, names: Sequence[str]) -> Floats:
 
 
 def _check_entries(matrix: Floats, names: Sequence[str]) -> None:
-    for i in np.flatnonzero(~(np.abs(np.diag(matrix) - 1) <= ROUNDING)):
+    for i in np.flatnonzero(~(np.abs(np.diag(matrix) - 1) <= _SINGLE_PRECISION)):
         raise InputError(
             f"The correlation of {names[i]!r} with itself is {matrix[i, i]:g}, and must be 1. If "
             "this is a covariance matrix, divide it by the standard deviations."
         )
-    for i, j in np.argwhere(~(np.abs(matrix) <= 1 + ROUNDING)):
+    for i, j in np.argwhere(~(np.abs(matrix) <= 1 + _SINGLE_PRECISION)):
         raise InputError(
             f"The correlation of {names[i]!r} and {names[j]!r} is {matrix[i, j]:g}, and must lie "
             "between -1 and 1."
         )
-    for i, j in np.argwhere(np.abs(matrix - matrix.T) > ROUNDING):
+    for i, j in np.argwhere(np.abs(matrix - matrix.T) > _SINGLE_PRECISION):
         raise InputError(
             f"The correlation of {names[i]!r} and {names[j]!r} is both {matrix[i, j]:g} and "
             f"{matrix[j, i]:g}. Make the matrix symmetric."

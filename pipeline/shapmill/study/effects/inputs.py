@@ -22,6 +22,7 @@ from shapmill.study.parameters import describe_changes
 from shapmill.study.spec import COUNTERFACTUAL, Spec
 
 MOST_INPUTS = 2000
+_MOST_LEAK = 0.02  # which moves an effect by about a point
 _PROBED_DRAWS = np.array([0, -1, 4095])
 
 
@@ -44,6 +45,18 @@ class Inputs:
     @property
     def are_groups_independent(self) -> bool:
         return all(np.ptp(self.bits[block]) == 0 for block in self.copula.blocks)
+
+    @cached_property
+    def leaks(self) -> dict[str, float]:
+        """What a discrete input's score reveals of other groups beyond what its value does."""
+        names, leaks = list(self.marginals), {}
+        for block in self.copula.blocks:
+            for i in block:
+                others = block[self.bits[block] != self.bits[i]]
+                hidden = self.marginals[names[i]].hidden_variance
+                if len(others) and hidden > _MOST_LEAK / 20:
+                    leaks[names[i]] = hidden * self.copula.explained(i, others)
+        return leaks
 
     def scores(self, seed: int, tasks: Tasks) -> Floats:
         """The normal scores of each task's inputs, shaped (tasks, inputs)."""
@@ -147,7 +160,18 @@ def build_inputs(
     _check_partition(grouping, names)
     if owen:
         grouping = Grouping.parse(_with_members(grouping.tree))
-    return Inputs(marginals, Copula(matrix), grouping, constants)
+    return _unless_leaking(Inputs(marginals, Copula(matrix), grouping, constants))
+
+
+def _unless_leaking(inputs: Inputs) -> Inputs:
+    if leaking := [repr(name) for name, leak in inputs.leaks.items() if leak > _MOST_LEAK]:
+        raise InputError(
+            f"Input {listing(leaking)} takes few distinct values and is correlated with an input "
+            "of another group. Its effect would be overstated, since the copula conditions on the "
+            "continuous score behind it. Put it in one group with those inputs or, for the "
+            "effect of that score, make it continuous and round it in the simulator."
+        )
+    return inputs
 
 
 def _with_members(tree: Tree) -> Tree:

@@ -35,6 +35,14 @@ class Marginal:
     def is_sample(self) -> bool:
         return isinstance(self.source, np.ndarray)
 
+    @property
+    def hidden_variance(self) -> float:
+        """Var(score | value): 0 for a continuous input, and 36% for a fair coin."""
+        values = np.unique(self.quantiles, return_inverse=True)[1]
+        weights = np.exp(-(KNOTS**2) / 2)
+        means = np.bincount(values, weights * KNOTS) / np.bincount(values, weights)
+        return float(np.average((KNOTS - means[values]) ** 2, weights=weights))
+
     def at(self, scores: Floats) -> NDArray[Any]:
         return _quantiles(self.source, scores)
 
