@@ -140,3 +140,17 @@ def test_a_derived_output_keeps_the_convergence_trace(tmp_path):
     study = write_study(tmp_path, n=10, returns=CURVED, extra='[derive]\ntwice = "2 * output"')
     result = sm.Study.from_file(study).run(tmp_path / "s.zarr", workers=0, budget=100)
     assert [a.convergence.simulations[-1] for a in result.decomposition.attributions] == [100, 100]
+
+
+@pytest.mark.parametrize("returns", ["1.0", "sum(x) * (16 - sum(x))"])
+def test_a_tolerance_gives_up_on_values_that_are_all_zero(tmp_path, returns):
+    result = sm.Study.from_file(write_study(tmp_path, n=16, returns=returns)).run(
+        workers=0, tolerance=0.01
+    )
+    assert result.simulations < 1000 and values(result) == pytest.approx([0] * 16, abs=1e-6)
+
+
+def test_a_budget_is_not_spent_without_a_counterfactual(tmp_path):
+    study = write_study(tmp_path, n=16, body="assert not all(x)")
+    result = sm.Study.from_file(study).run(workers=0, budget=400)
+    assert (result.simulations, result.failed) == (1, 1)

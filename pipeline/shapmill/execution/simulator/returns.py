@@ -35,6 +35,8 @@ def flatten_block(returned: Any, count: int) -> tuple[Layout, Floats]:
     outputs, columns = [], []
     for name, value in _named(returned):
         array = _numbers(name, value)
+        if count == 1 and array.shape[:1] != (1,):  # a block of one, squeezed
+            value = array = array[None]
         if array.shape[:1] != (count,):
             raise BadOutputError(
                 f"Output {name!r} has shape {array.shape}, but a vectorized simulator must return "

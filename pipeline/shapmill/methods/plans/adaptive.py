@@ -47,6 +47,7 @@ class AdaptivePlan:
         most: int,
         exact_size: int,
         goal: Goal | None = None,
+        needs_endpoints: bool = True,
     ) -> None:
         self._games = deque(_Game(each, make_design(each)) for each in comparisons)
         self._n_bits = comparisons[0].n_bits
@@ -59,6 +60,8 @@ class AdaptivePlan:
         self._rows: list[Rows] = []
         self._has_caught_up = self._is_met = False
         self._checked_at = self._check_at = 0
+        ends = (end for each in comparisons for end in (each.start, each.start ^ sum(each.flips)))
+        self._essential = set(ends) if needs_endpoints and len(comparisons) == 1 else set()
 
     @property
     def remaining(self) -> int:
@@ -86,6 +89,9 @@ class AdaptivePlan:
             if len(known) >= len(self._draws) and all(draw in known for draw in self._draws):
                 finished[mask] = _mean([known[draw] for draw in self._replicates])
                 self._finished.add(mask)
+                # Without an endpoint, no number of simulations would give a value.
+                if mask in self._essential and all(np.isnan(v).all() for v in known.values()):
+                    self._unspent = 0
                 del self._started[mask]
         levels, words = list(finished.values()), words_from_ints(list(finished), self._n_bits)
         for game in self._games:

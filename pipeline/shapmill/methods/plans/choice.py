@@ -106,7 +106,13 @@ def choose_plan(
 
     goal = Precision(analysis, layout, effort.tolerance, effort.until_ranked, by_bounds=narrows)
     plan = AdaptivePlan(
-        analysis.comparisons, make_design, draws, most, size, goal if effort.has_goal else None
+        analysis.comparisons,
+        make_design,
+        draws,
+        most,
+        size,
+        goal if effort.has_goal else None,
+        needs_endpoints=effort.has_goal or not analysis.assumed,
     )
     plan.require(retried)
     return plan

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shapmill.core.arrays import Bools
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
@@ -15,6 +16,9 @@ from shapmill.methods.reduce.columns import solve
 from shapmill.methods.reduce.derived import with_derived
 from shapmill.methods.reduce.game import Game
 from shapmill.methods.reduce.limits import bounds_of
+
+_PATIENCE_A_GROUP = 32
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,6 @@ class Precision:
         return all(map(self._is_met_in, games))
 
     def _is_met_in(self, game: Game) -> bool:
-        if game.has_failed_endpoint:  # no number of simulations would give values
-            return True
         bounds = bounds_of(game, self.analysis, is_brief=True) if self.analysis.assumed else {}
         closed = {name: each for name, each in bounds.items() if np.isfinite(each.limits).all()}
         if self.until_ranked and self._is_ranked(game, bounds):
@@ -62,9 +64,16 @@ class Precision:
         rest = np.repeat(
             [o.name not in narrow for o in layout.outputs], [o.size for o in layout.outputs]
         )
-        return not rest.any() or solve(game, self.analysis, is_brief=True).is_within(
-            self.tolerance, rest
-        )
+        return not rest.any() or self._has_narrow_intervals(game, rest, self.tolerance)
+
+    def _has_narrow_intervals(self, game: Game, columns: Bools, tolerance: float) -> bool:
+        solution = solve(game, self.analysis, is_brief=True)
+        if len(game.coalitions) >= _PATIENCE_A_GROUP * game.comparison.n_groups:
+            # Values that are all zero, or undefined, give a tolerance nothing to be a fraction of.
+            levels = game.levels(slice(0, len(columns)))[0]
+            rounding = _ROUNDING * (np.fmax.reduce(levels) - np.fmin.reduce(levels))
+            columns = columns & (np.abs(solution.arrays["value"]).sum(axis=0) > rounding)
+        return not columns.any() or solution.is_within(tolerance, columns)
 
     def _is_ranked(self, game: Game, bounds: dict[str, Bounds]) -> bool:
         """Only the full table could rank an output that has no assumptions, or contradicts them."""

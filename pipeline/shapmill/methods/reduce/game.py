@@ -60,11 +60,6 @@ class Game:
     def is_full(self) -> bool:
         return len(self.coalitions) == 1 << self.comparison.n_groups
 
-    @property
-    def has_failed_endpoint(self) -> bool:
-        is_endpoint = np.isin(self.members.sum(axis=1), (0, self.comparison.n_groups))
-        return bool(self.table.failed[self.rows[: self.replicates, is_endpoint]].any())
-
     def levels(self, columns: slice) -> Floats:
         """Shaped (draws, coalitions, columns), with NaN for whatever is not a finite number."""
         levels = self.table.read_columns(columns)[self.rows]
