@@ -80,7 +80,7 @@ def try_out(
 def check_study(
     job: Job, manifest: Manifest, analysis: Analysis, venue: Venue, keep_in: Path | None
 ) -> Checkup:
-    ends = {}
+    ends: dict[str, int] = {}
     for pair, each in zip(analysis.spec.compare, analysis.comparisons, strict=True):
         ends |= dict(zip(pair, (each.start, each.start ^ sum(each.flips)), strict=True))
     masks = list(ends.values())
