@@ -94,7 +94,7 @@ def crowd(folder, options):
         time.sleep(10 + options.seconds)
         process = psutil.Process(driver.pid)
         begin, spent = time.time(), -sum(process.cpu_times()[:2])
-        time.sleep(30 + options.seconds)
+        time.sleep(max(75, 1.5 * options.seconds))  # longer than a batch
         end, spent = time.time(), spent + sum(process.cpu_times()[:2])
         memory = process.memory_info().rss
         time.sleep(1.5 * options.seconds)

@@ -112,6 +112,7 @@ def test_cores_of_a_job_its_simulations_at_once_and_their_cores(table, cores, ex
         ({"kind": "htcondor", "memory": "1GB"}, "how much disk"),
         (SLURM | {"memory": 4}, "with a unit"),
         (SLURM | {"walltime": "soon"}, "walltime in"),
+        (SLURM | {"worker_extra_args": ["--nworkers", "2"]}, "set processes"),
         (SLURM | {"jobs": 0}, "jobs in"),
         (SLURM | {"cores": 2, "processes": 3}, "Set cores = 3"),
         (SLURM | {"job_script_prologue": "module load R"}, "list of strings"),
@@ -130,6 +131,14 @@ def test_a_sites_dask_configuration_counts_under_old_names_too():
     with dask.config.set({"jobqueue.slurm": dask.config.get("jobqueue.slurm") | site}):
         script = maker(SLURM | {"walltime": "3h"}).make("job-1").job_script()
     assert {"#SBATCH -p long", "#SBATCH -t 03:00:00", "module load gcc"} <= set(script.splitlines())
+
+
+def test_the_users_host_for_workers_replaces_the_interface():
+    table = SLURM | {"interface": "ib0"}
+    assert "--interface ib0" in maker(table).make("job-1").job_script()
+    script = maker(table | {"worker_extra_args": ["--host", "$HOSTNAME"]}).make("j").job_script()
+    assert '--host "$HOSTNAME"' in script
+    assert "--interface" not in script
 
 
 def test_paths_and_arguments_reach_the_worker_as_they_were_written(tmp_path):

@@ -17,6 +17,7 @@ from shapmill.core.units import counted
 from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.interrupts import interruptible
 from shapmill.execution.loop import Loop
+from shapmill.execution.pace import BlockPace, Pace
 from shapmill.execution.progress import say, showing_progress
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.simulator.caller import Job
@@ -52,6 +53,7 @@ def run_plan(
 
     timed = stored.seconds[stored.done & np.isfinite(stored.seconds)]
     job = replace(job, known_seconds=tuple(timed[-1000:].tolist()))
+    pace = BlockPace(job.simulator.limits.timeout) if job.simulator.vectorized else Pace()
     counts = int(stored.done.sum()), int(given_up.sum()), _has_end(log)
     try:
         with (
@@ -59,7 +61,7 @@ def run_plan(
             recorder,
             showing_progress(*counts, not venue.is_in_process) as progress,
         ):
-            Loop(plan, recorder, progress, check).run(partial(venue.open, job))
+            Loop(plan, recorder, progress, check, pace).run(partial(venue.open, job))
         if recorder.error:
             raise recorder.error
     except KeyboardInterrupt:

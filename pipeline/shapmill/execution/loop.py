@@ -19,11 +19,16 @@ _POLL_SECONDS = 0.05
 
 class Loop:
     def __init__(
-        self, plan: Plan, recorder: Recorder, progress: Progress, check: Callable[[Rows], None]
+        self,
+        plan: Plan,
+        recorder: Recorder,
+        progress: Progress,
+        check: Callable[[Rows], None],
+        pace: Pace,
     ) -> None:
         """`check` sees every new row, and may end the run by raising."""
         self._plan, self._recorder, self._progress, self._check = plan, recorder, progress, check
-        self._pace = Pace()
+        self._pace = pace
         self._arrivals: queue.SimpleQueue[tuple[Delivery, Rows | None]] = queue.SimpleQueue()
         self._backlog: deque[Tasks] = deque()
         self._in_backlog = self._in_flight = 0

@@ -143,7 +143,8 @@ class DaskRunner:
             self._finished += count
             self._logged_bytes += len(content)
             for stretch in update.results.stretches:
-                self._durations.add(stretch.seconds[-100:].tolist())
+                calls = [stretch.seconds.sum()] if self._shipment.vectorized else stretch.seconds
+                self._durations.add(map(float, calls[-100:]))
             is_over = update.is_last and not flight.tasks
             if is_over:
                 self._places.give_back(flight.place)

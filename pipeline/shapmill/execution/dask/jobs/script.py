@@ -49,6 +49,8 @@ class JobMaker:
         }
         for key in options.keys() & {"local_directory", "interface", "death_timeout"}:
             options[key] = self._quote(options[key], _expanding)
+        if self._user_places_worker:
+            options["interface"] = ""  # Dask refuses both; the driver still uses it
         try:
             with warnings.catch_warnings(action="ignore"):
                 job: Any = self._settings.kind.job_class(
@@ -59,6 +61,11 @@ class JobMaker:
         if getattr(job, "use_stdin", False):  # or LSF's reason for a refusal would be discarded
             job.submit_command = shlex.join(["sh", "-c", f"{job.submit_command} 2>&1"])
         return cast(Job, job)
+
+    @property
+    def _user_places_worker(self) -> bool:
+        arguments = self._options.get("worker_extra_args", [])
+        return any(a.startswith(("--host", "--interface", "--listen-address")) for a in arguments)
 
     def _python(self) -> str:
         python = str(self._options.get("python", sys.executable))
@@ -102,9 +109,7 @@ class JobMaker:
             ours += ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key]
         if not self._settings.kind.walltime_pattern and math.isfinite(self.walltime):
             ours += ["--lifetime", f"{self.walltime:.0f}s"]
-        is_placed = "interface" in self._options or any(
-            word.startswith(("--host", "--interface", "--listen-address")) for word in theirs
-        )
+        is_placed = "interface" in self._options or self._user_places_worker
         if f"//{LOOPBACK}:" in self._address and not is_placed:
             ours += ["--host", LOOPBACK]
         return [*map(self._quote, ours), *(self._quote(word, _expanding) for word in theirs)]

@@ -44,7 +44,10 @@ def failed_start(log: str | None, state: str, address: str, folder: str) -> Setb
             "The last job's log ends:"
         )
         return Setback("workers cannot reach the driver", advice, evidence, is_conclusive=True)
-    advice = "Check `python` and `job_script_prologue` in [cluster]. The last job's log ends:"
+    advice = (
+        "Likely causes in [cluster] are python, job_script_prologue and worker_extra_args. "
+        "The last job's log ends:"
+    )
     return Setback("jobs die as they start", advice, evidence)
 
 

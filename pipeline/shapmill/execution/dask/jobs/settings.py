@@ -59,6 +59,8 @@ def job_settings(table: Mapping[str, Any], limits: Limits, folder: Path) -> JobS
     options = {k: v for k, v in options.items() if v and k in keys} | given
     options = {_RENAMED.get(key, key): value for key, value in options.items()}
     _check_types(options, name)
+    if any(word.startswith("--nworkers") for word in options.get("worker_extra_args", ())):
+        raise InputError("Instead of --nworkers in worker_extra_args, set processes in [cluster].")
     del options["kind"]
 
     slots, simulation_cores = _share_cores(options, limits.cores)
