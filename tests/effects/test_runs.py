@@ -162,6 +162,17 @@ def test_an_infinite_variance_is_flagged_and_meets_no_tolerance():
     assert result.simulations == 1000
 
 
+def test_a_rare_value_that_was_never_drawn_meets_no_tolerance():
+    inputs = named([stats.bernoulli(0.001), stats.norm()])
+    early, late = (
+        run(lambda x: 1000 * x["x0"] + x["x1"], inputs, budget, tolerance=0.01)
+        for budget in (256, 40_000)
+    )
+    assert "No draw has varied x0" in str(early)
+    assert "is not met" in str(early)
+    assert figures(late) == approx([0.999, 0.001], abs=0.01)
+
+
 def test_a_transform_costs_no_simulation(tmp_path):
     inputs, store = named([stats.norm()] * 2), tmp_path / "study.zarr"
     run(lambda x: np.exp(x["x0"] + 2 * x["x1"]), inputs, 256, store)

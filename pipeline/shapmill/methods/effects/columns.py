@@ -15,7 +15,7 @@ from shapmill.methods.effects.crossfit import Sample
 from shapmill.methods.effects.designs import EFFECT
 from shapmill.methods.effects.means import LEAST_SCRAMBLES, Estimate
 from shapmill.methods.effects.rounds import Rounds
-from shapmill.methods.effects.tally import Tally
+from shapmill.methods.effects.tally import Tally, batches
 
 LEAST_ROUNDS = LEAST_SCRAMBLES
 _FAILED, _UNFINISHED = -1, -2
@@ -64,6 +64,24 @@ class Columns:
     @property
     def failures(self) -> int:
         return int((self.rows == _FAILED).sum())
+
+    @cached_property
+    def unvaried(self) -> list[str]:
+        """Inputs that had one value in every mix, so that their rarer ones went untried."""
+        marginals = self.rounds.inputs.marginals
+        low, high = np.full(len(marginals), np.inf), np.full(len(marginals), -np.inf)
+        stuck: list[str] = []
+        for part in batches(np.arange(len(self.rows)), self.rounds.width * len(marginals)):
+            scores = self.rounds.scores(part)[:, : self.rounds.design.width]
+            low, high = (
+                np.fmin(low, scores.min(axis=(0, 1))),
+                np.fmax(high, scores.max(axis=(0, 1))),
+            )
+            ranges = zip(marginals.items(), low, high, strict=True)
+            stuck = [name for (name, each), *ends in ranges if each.is_stuck_between(*ends)]
+            if not stuck:
+                break
+        return stuck
 
     def levels(self, columns: slice) -> Floats:
         """Shaped (rounds, width, columns), with NaN for each gap."""

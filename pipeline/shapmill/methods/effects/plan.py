@@ -39,6 +39,8 @@ class Tolerance:
     def ends_run(self, rows: Rows) -> bool:
         """When more rounds are of no use. They mend no gap, but may show a rare event."""
         columns = Columns(Table.of(rows, self.layout()), self.rounds)
+        if columns.unvaried:
+            return False
         does_vary = False
         for finding in columns.findings():
             if not (finding.state in ("gaps", "constant") or finding.is_within(self.tolerance)):

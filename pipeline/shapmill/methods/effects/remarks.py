@@ -47,7 +47,12 @@ def on_study(
     yield f"Estimated from {counted(count, 'round')} of {width} simulations."
     if count < _FEW_ROUNDS:
         yield f"With under {_FEW_ROUNDS} rounds the intervals are rough. Raise the budget."
-    if tolerance and not all(finding.is_within(tolerance) for finding in estimated):
+    if columns.unvaried:
+        yield (
+            f"No draw has varied {listing(columns.unvaried)} yet, so these figures and their "
+            "intervals leave out whatever the rarer values do. Raise the budget."
+        )
+    if tolerance and (columns.unvaried or not all(each.is_within(tolerance) for each in estimated)):
         yield f"The tolerance of {tolerance:g} is not met yet."
     if columns.rounds.inputs.grouping.is_nested:
         yield "An inner group's figure is its Owen effect: its part of its parent's effect."

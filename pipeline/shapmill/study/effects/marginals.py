@@ -43,6 +43,11 @@ class Marginal:
         means = np.bincount(values, weights * KNOTS) / np.bincount(values, weights)
         return float(np.average((KNOTS - means[values]) ** 2, weights=weights))
 
+    def is_stuck_between(self, low: float, high: float) -> bool:
+        """Whether it can vary, but does not at the knots between two scores."""
+        seen = self.quantiles[(low <= KNOTS) & (high >= KNOTS)]
+        return bool(len(seen) > 1 and seen[0] == seen[-1] and np.ptp(self.quantiles))
+
     def at(self, scores: Floats) -> NDArray[Any]:
         return _quantiles(self.source, scores)
 
