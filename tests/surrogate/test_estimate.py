@@ -169,15 +169,27 @@ def test_a_threshold_is_found_among_many_groups():
     assert relative_error(values, game.shapley_values()) < 0.25
 
 
+def stopped(play, n_groups, tolerance):
+    """The number of rows at which the rule is first met, and the estimate there."""
+    members, rows = designed(play, n_groups, 20 * n_groups), 0
+    while (rows := next_checkpoint(n_groups, rows)) <= len(members):
+        found = estimate(members[:rows], play(members)[None, :rows, None])
+        if within_tolerance(found, tolerance):
+            return rows, found
+    pytest.fail("The tolerance was not met.")
+
+
 def test_tolerance_stops_once_the_error_is_within_it():
-    members, rows = designed(PLAY, N, 400), next_checkpoint(N, 0)
-    while not within_tolerance(
-        found := estimate(members[:rows], PLAY(members)[None, :rows, None]), 1e-3
-    ):
-        rows = next_checkpoint(N, rows)
-        assert rows < 400
+    rows, found = stopped(PLAY, N, 5e-4)
     assert rows > next_checkpoint(N, 0)
-    assert np.abs(found.value[:, 0] - TRUTH).max() <= 1e-3 * np.abs(TRUTH).sum()
+    assert np.abs(found.value[:, 0] - TRUTH).max() <= 5e-4 * np.abs(TRUTH).sum()
+
+
+def test_tolerance_does_not_stop_before_a_high_interaction_is_told_from_slopes():
+    slopes = np.arange(1.0, 21)
+    _, found = stopped(lambda x: x @ slopes + 120 * x[:, :6].all(axis=1), 20, 0.02)
+    truth = slopes + 20 * (slopes <= 6)
+    assert np.all(np.abs(found.value[:, 0] - truth) <= found.half_width[:, 0])
 
 
 def test_an_output_that_never_changed_neither_stops_nor_holds_up_a_run(members):

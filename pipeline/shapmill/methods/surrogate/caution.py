@@ -11,13 +11,15 @@ from shapmill.methods.surrogate.pairs import Sample
 def half_widths(variance: Floats, members: Bools, sample: Sample, levels: Floats) -> Floats:
     """95% half-widths. `levels`, on a scale whose range is 1, are a sample of `members`.
 
-    Kernels are too sure of sizes that they never saw, and of rows that lack their complement.
+    Kernels are too sure of sizes that they never saw, of rows that lack their complement, and
+    of samples with under four pairs a group.
     """
     n_groups = sample.n_groups
     counts = np.bincount(members.sum(axis=1), minlength=n_groups + 1)
     gap = (np.diff(np.flatnonzero(counts)).max() - 1) / n_groups
     lone = 1 - 2 * sample.n_pairs / len(sample.rows)
-    usual = stdtrit(sample.spare, 0.975) * (1 + 3 * gap**2 + lone / 2) * np.sqrt(variance)
+    scant = np.clip(3 * n_groups / sample.spare, 1, 2)
+    usual = stdtrit(sample.spare, 0.975) * scant * (1 + 3 * gap**2 + lone / 2) * np.sqrt(variance)
 
     # The rule of three: m draws may well miss a step that covers 3 / m of the coalitions, and
     # one that was seen is placed little better. Where the output has plateaus, a step may span

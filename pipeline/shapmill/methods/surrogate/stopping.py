@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from shapmill.methods.surrogate.budget import least_budget
 from shapmill.methods.surrogate.estimate import Estimate
+
+FIRST_LOOK = 8  # coalitions a group; with fewer, an interaction of high order can pass for slopes
 
 
 def next_checkpoint(n_groups: int, finished: int) -> int:
@@ -11,9 +12,9 @@ def next_checkpoint(n_groups: int, finished: int) -> int:
 
     Checkpoints lie a quarter apart, since each look is a chance to stop on a lucky interval.
     """
-    checkpoint = 2 * least_budget(n_groups)
+    checkpoint = FIRST_LOOK * n_groups
     while checkpoint <= finished:
-        checkpoint += 2 * (checkpoint // 8) or 2
+        checkpoint += 2 * (checkpoint // 8)
     return max(min(checkpoint, 1 << n_groups), finished + 1)
 
 
