@@ -14,6 +14,7 @@ from shapmill.core.errors import InputError, RunError
 from shapmill.core.units import parse_seconds
 from shapmill.core.version import __version__
 from shapmill.execution.dask.fleet import Fleet
+from shapmill.execution.dask.scheduler import close_client
 
 _TLS_FILES = {
     "tls_ca_file": "tls_ca_file",
@@ -99,4 +100,4 @@ def addressed_fleet(options: dict[str, Any]) -> Iterator[BorrowedFleet]:
     try:
         yield BorrowedFleet(client)
     finally:
-        client.close()
+        close_client(client)

@@ -10,6 +10,7 @@ from shapmill.core.errors import RunError
 
 _GAP_SECONDS, _FIRST_GAP_SECONDS = 0.25, 0.04
 _WAIT_SECONDS = 0.01
+_RECONNECTING_SECONDS = 60
 
 
 class Census:
@@ -18,13 +19,12 @@ class Census:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._answer: Future[dict[str, int]] | None = None
-        self._due = 0.0
+        self._due = self._last_connected = time.monotonic()
 
     def poll(self) -> dict[str, int] | None:
         """Each worker's threads by its address, whenever there is a new count."""
         try:
-            if self._client.status == "closed":
-                raise ConnectionError("its client has closed")
+            self._check_connection()
             if self._answer is None and time.monotonic() >= self._due:
                 loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
                 self._answer = asyncio.run_coroutine_threadsafe(self._ask(), loop)
@@ -36,6 +36,14 @@ class Census:
             raise RunError(f"The Dask scheduler can no longer be reached: {error}") from error
         self._due = time.monotonic() + (_GAP_SECONDS if threads else _FIRST_GAP_SECONDS)
         return threads
+
+    def _check_connection(self) -> None:
+        """A client can fail to reconnect and never say so, while the scheduler still answers."""
+        status, now = self._client.status, time.monotonic()
+        if status == "running":
+            self._last_connected = now
+        elif status == "closed" or now > self._last_connected + _RECONNECTING_SECONDS:
+            raise ConnectionError("the connection was lost. Run the same command to resume.")
 
     async def _ask(self) -> dict[str, int]:
         return dict(await self._client.nthreads())

@@ -4,7 +4,7 @@ import importlib.util
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from shapmill.core.errors import InputError
@@ -21,6 +21,8 @@ _SETTINGS: dict[str, object] = {
     "distributed.scheduler.work-stealing": False,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.low-level-log-length": 10,  # results pass through this log
+    # Holds for the driver's line to its own scheduler, which must outlast any backlog.
+    "distributed.comm.timeouts.tcp": "6h",
 }
 
 
@@ -52,7 +54,7 @@ def own_scheduler(
                 ) from error
             stack.enter_context(cluster)
             client = Client(cluster, set_as_default=False)
-            stack.callback(client.close)
+            stack.callback(close_client, client)
         assert cluster.scheduler and cluster.loop
         server = cluster.scheduler.http_server
         if options["dashboard"]:
@@ -60,6 +62,11 @@ def own_scheduler(
         else:
             cluster.loop.add_callback(server.stop)
         yield cluster.scheduler, client
+
+
+def close_client(client: "Client") -> None:
+    with suppress(Exception):  # it raises again whatever had broken its connection
+        client.close()
 
 
 @contextmanager
