@@ -10,7 +10,7 @@ demo: $(VENV)/.product
 	$(BIN)/shapmill run demo/study.toml
 
 test: $(VENV)/.tools
-	$(BIN)/python -m pytest -n 2 --dist worksteal -ra
+	$(BIN)/python -m pytest -n 2 --dist loadfile -ra
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

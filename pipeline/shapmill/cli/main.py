@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from shapmill.cli.parser import build_parser
 from shapmill.core.errors import InputError, ShapmillError
@@ -11,6 +12,7 @@ from shapmill.core.errors import InputError, ShapmillError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115  (closed by `2>&-`)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8", errors="backslashreplace")
