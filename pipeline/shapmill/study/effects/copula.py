@@ -91,7 +91,8 @@ def parse_correlation(given: Any, names: Sequence[str]) -> Floats:
     np.fill_diagonal(matrix, 1)
     values, vectors = np.linalg.eigh(matrix)
     if values[0] < -_SINGLE_PRECISION:
-        culprits = (names[i] for i in np.flatnonzero(vectors[:, 0] ** 2 > 0.1 / len(names)))
+        is_involved = vectors[:, 0] ** 2 > 0.1 / len(names)
+        culprits = (names[i] for i in np.flatnonzero(is_involved).tolist())
         raise InputError(
             f"The correlation matrix is not positive semi-definite (an eigenvalue is "
             f"{values[0]:.3g}): no inputs can have the correlations given among "
@@ -148,7 +149,7 @@ def _from_pairs(given: Any, names: Sequence[str]) -> Floats:
 
 
 def _check_entries(matrix: Floats, names: Sequence[str]) -> None:
-    for i in np.flatnonzero(~(np.abs(np.diag(matrix) - 1) <= _SINGLE_PRECISION)):
+    for i in np.flatnonzero(~(np.abs(np.diag(matrix) - 1) <= _SINGLE_PRECISION)).tolist():
         raise InputError(
             f"The correlation of {names[i]!r} with itself is {matrix[i, i]:g}, and must be 1. If "
             "this is a covariance matrix, divide it by the standard deviations."
