@@ -140,9 +140,8 @@ def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
 
 def core_hours(count: int, seconds: float, cores: int) -> str:
     hours = count * seconds * cores / 3600
-    if hours < 1e-3:
-        return "under 0.001 core-hours"
-    return f"about {hours:{',.0f' if 100 <= hours < 1e12 else '.2g'}} core-hours"
+    digits = np.format_float_positional(hours, precision=2, fractional=False, trim="-")
+    return f"about {digits if hours < 1e9 else f'{hours:.1e}'} core-hours"
 
 
 def _cost(analysis: Analysis, seconds: float, cores: int) -> Iterator[str]:
