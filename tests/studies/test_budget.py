@@ -154,3 +154,29 @@ def test_a_budget_is_not_spent_without_a_counterfactual(tmp_path):
     study = write_study(tmp_path, n=16, body="assert not all(x)")
     result = sm.Study.from_file(study).run(workers=0, budget=400)
     assert (result.simulations, result.failed) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "level",
+    [
+        lambda x: np.exp(x @ np.linspace(-2.5, 2, 11)),
+        lambda x: 1 / (1.03 - x @ np.linspace(0.2, 1.8, 11) / 11),
+    ],
+    ids=["orders of magnitude", "near a pole"],
+)
+def test_intervals_hold_for_outputs_that_explode(level):
+    names = [f"x{i}" for i in range(11)]
+    truth = values(sm.decompose(level(np.arange(2**11)[:, None] >> np.arange(11) & 1), names))
+    study = sm.Study(
+        lambda p: level(np.array(list(p.values()))),
+        dict.fromkeys(names, 0),
+        dict.fromkeys(names, 1),
+    )
+    covered = [
+        group["interval"][0] <= value <= group["interval"][1]
+        for seed in range(4)
+        for group, value in zip(
+            groups_of(study.run(workers=0, budget=176, seed=seed)), truth, strict=True
+        )
+    ]
+    assert np.mean(covered) >= 0.85

@@ -38,7 +38,10 @@ class Ensemble:
         weights = (doubts.min(axis=0) / doubts) ** SELECTIVITY
         self._shares = weights / weights.sum(axis=0)
         each = np.array([one.values(levels) for one in self.posteriors])
-        self.variance = self._blend(variances + 1.5 * (each - self._blend(each)) ** 2)
+        disagreement = (each - self._blend(each)) ** 2
+        self.variance = self._blend(variances + 1.5 * disagreement)
+        if not any(learned.family.step for learned in kernels):  # steps have their own floor
+            self.variance = self._heeding_dissent(disagreement)
 
     def values(self, levels: Floats) -> Floats:
         """(draws, rows, columns) to (draws, groups, columns)."""
@@ -49,6 +52,12 @@ class Ensemble:
         side_by_side, shape = np.hstack(list(levels)), (len(members), *levels.shape[::2])
         each = (one.predicted(side_by_side, members).reshape(shape) for one in self.posteriors)
         return self._blend(each).swapaxes(0, 1)
+
+    def _heeding_dissent(self, disagreement: Floats) -> Floats:
+        """A kernel that is wrongly sure takes all the weight, so give the others a voice."""
+        voices = self._shares ** (1 / 3)
+        dissent = np.einsum("kc,kgc->gc", voices / voices.sum(axis=0), disagreement)
+        return np.asarray(np.clip(4 * dissent, self.variance, 16 * self.variance))
 
     def _blend(self, each: Iterable[Floats]) -> Floats:
         return np.asarray(sum(share * one for share, one in zip(self._shares, each, strict=True)))
