@@ -7,7 +7,6 @@ from shapmill.core.decomposition import Decomposition
 from shapmill.core.errors import InputError, suggest
 from shapmill.reports.latex import as_latex
 from shapmill.reports.markdown import as_markdown
-from shapmill.reports.plots.panels import NEEDS
 from shapmill.reports.records import as_dict, as_json
 from shapmill.reports.selection import Names, narrowed
 from shapmill.reports.tables import tables_of
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
-PLOT_KINDS = tuple(NEEDS)
 
 
 class Result:
