@@ -82,7 +82,7 @@ def check_study(
 ) -> Checkup:
     ends: dict[str, int] = {}
     for pair, each in zip(analysis.spec.compare, analysis.comparisons, strict=True):
-        ends |= dict(zip(pair, (each.start, each.start ^ sum(each.flips)), strict=True))
+        ends |= dict(zip(pair, each.endpoints, strict=True))
     masks = list(ends.values())
     log, is_repeatable, seconds = try_out(job, manifest, masks, venue, analysis.assumptions)
     table = with_derived(log.table(), analysis)

@@ -1,6 +1,5 @@
 """Effects: a simulator, and the distribution of its uncertain inputs."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from shapmill.api.reuse import reuse_results
 from shapmill.api.runners import Venue
 from shapmill.api.running import run_plan
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
-from shapmill.api.toml_files import read_toml
+from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
 from shapmill.core.arrays import Ints
 from shapmill.core.errors import InputError, listing
@@ -83,7 +82,7 @@ class Effects:
 
     @classmethod
     def from_file(cls, path: StorePath) -> Self:
-        file = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100  (links stay)
+        file = absolute_file(path)
         return cls(**effects_arguments(read_toml(file), file.parent.resolve()))
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
 """The Study: a simulator, two or more parameter sets, and groups."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
@@ -22,7 +21,7 @@ from shapmill.api.running import run_plan
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.specs import spec_from_arguments
 from shapmill.api.study_file import study_arguments
-from shapmill.api.toml_files import read_toml
+from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import ints_from_words
@@ -99,7 +98,7 @@ class Study:
 
     @classmethod
     def from_file(cls, path: StorePath) -> Self:
-        file = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100  (links stay)
+        file = absolute_file(path)
         study = cls(**study_arguments(read_toml(file), file.parent.resolve()))
         study._checked_store = file.with_suffix(".check.zarr")
         return study

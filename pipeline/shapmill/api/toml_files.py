@@ -1,11 +1,17 @@
 """Reading TOML files."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from shapmill.core import checks
 from shapmill.core.errors import InputError
+
+
+def absolute_file(path: str | os.PathLike[str]) -> Path:
+    """Links are not followed, so a linked study belongs to the folder that holds the link."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from shapmill.core.arrays import Floats
 from shapmill.core.errors import InputError
 from shapmill.core.masks import MAX_DENSE_GROUPS
 from shapmill.methods.exact import shapley_values, size_weights, step_weights
+from shapmill.study.grouping import Nest
 
-Nest: TypeAlias = "int | tuple[Nest, ...]"  # a leaf is the number of its bit in a mask
 Tree: TypeAlias = tuple[Nest, ...]
 Lookup = Callable[[list[int]], Floats]  # levels shaped (masks, ...), NaN where missing
 

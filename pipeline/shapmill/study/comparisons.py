@@ -40,6 +40,11 @@ class Comparison:
         return len(self.flips)
 
     @property
+    def endpoints(self) -> tuple[int, int]:
+        """The stored masks of the empty coalition and the full one."""
+        return self.start, self.start ^ sum(self.flips)
+
+    @property
     def is_identity(self) -> bool:
         return not self.start and self.flips == tuple(1 << bit for bit in range(self.n_bits))
 

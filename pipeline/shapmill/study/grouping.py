@@ -10,7 +10,7 @@ from shapmill.core.errors import InputError
 from shapmill.core.masks import MAX_GROUPS
 
 Tree: TypeAlias = "dict[str, list[str] | Tree]"
-Nest: TypeAlias = "int | tuple[Nest, ...]"
+Nest: TypeAlias = "int | tuple[Nest, ...]"  # a leaf is the number of its bit in a mask
 
 
 @dataclass(frozen=True)

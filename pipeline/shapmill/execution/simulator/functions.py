@@ -28,8 +28,7 @@ class NamedFunction:
     folder: Path
 
     def __post_init__(self) -> None:
-        where, _, name = self.reference.rpartition(":")
-        if not where or not name:
+        if not self._where or not self._name:
             raise InputError(
                 f'function must look like "model.py:simulate" or "package.module:name", '
                 f"not {self.reference!r}."
@@ -40,14 +39,23 @@ class NamedFunction:
             raise InputError(f"The simulator's file {self._file} does not exist. {hint}")
 
     @property
+    def _where(self) -> str:
+        return self.reference.rpartition(":")[0]
+
+    @property
+    def _name(self) -> str:
+        return self.reference.rpartition(":")[2]
+
+    @property
     def _file(self) -> Path | None:
-        where = self.reference.rpartition(":")[0]
-        return (self.folder / Path(where).expanduser()).resolve() if where.endswith(".py") else None
+        if not self._where.endswith(".py"):
+            return None
+        return (self.folder / Path(self._where).expanduser()).resolve()
 
     def _module(self) -> tuple[str, Path]:
         """The module's name, and the folder that it is imported from."""
         if self._file is None:
-            return self.reference.rpartition(":")[0], self.folder
+            return self._where, self.folder
         parts, root = [self._file.stem.replace(".", "_")], self._file.parent
         while (root / "__init__.py").is_file() and root != self.folder:
             parts, root = [root.name, *parts], root.parent
@@ -74,22 +82,20 @@ class NamedFunction:
         else:
             raise InputError(
                 f"There is no module {module!r}, in the study's folder or installed. "
-                f'For a file, write "{module}.py:{self.reference.rpartition(":")[2]}".'
+                f'For a file, write "{module}.py:{self._name}".'
             )
         for file in files:
             _drop_doubtful_bytecode(file)
-        name = f"{module}:{self.reference.rpartition(':')[2]}"
+        name = f"{module}:{self._name}"
         return {"function": name} | files_fingerprint(sorted(files), search_path)
 
     def load(self) -> Callable[..., Any]:
         found: Any = self._import()
-        for name in self.reference.rpartition(":")[2].split("."):
+        for name in self._name.split("."):
             if not hasattr(found, name):
                 functions = [k for k, v in vars(found).items() if callable(v) and k[0] != "_"]
                 hint = suggest(name, functions) if functions else "It defines none."
-                raise InputError(
-                    f"{self.reference.rpartition(':')[0]} has no function {name!r}. {hint}"
-                )
+                raise InputError(f"{self._where} has no function {name!r}. {hint}")
             found = getattr(found, name)
         if not callable(found):
             raise InputError(f"{self.reference} is not a function. Name one that takes `params`.")

@@ -60,8 +60,8 @@ class AdaptivePlan:
         self._rows: list[Rows] = []
         self._has_caught_up = self._is_met = False
         self._checked_at = self._check_at = 0
-        ends = (end for each in comparisons for end in (each.start, each.start ^ sum(each.flips)))
-        self._essential = set(ends) if needs_endpoints and len(comparisons) == 1 else set()
+        is_single = len(comparisons) == 1
+        self._essential = comparisons[0].endpoints if needs_endpoints and is_single else ()
 
     @property
     def remaining(self) -> int:

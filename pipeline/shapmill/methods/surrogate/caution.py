@@ -1,9 +1,10 @@
 """What an interval must allow for beyond the errors that the sample shows."""
 
 import numpy as np
-from scipy.special import comb, stdtrit
+from scipy.special import comb
 
 from shapmill.core.arrays import Bools, Floats
+from shapmill.methods.noise import student_quantile
 from shapmill.methods.surrogate.directions import has_plateau
 from shapmill.methods.surrogate.pairs import Sample
 
@@ -19,7 +20,7 @@ def half_widths(variance: Floats, members: Bools, sample: Sample, levels: Floats
     gap = (np.diff(np.flatnonzero(counts)).max() - 1) / n_groups
     lone = 1 - 2 * sample.n_pairs / len(sample.rows)
     scant = np.clip(3 * n_groups / sample.spare, 1, 2)
-    usual = stdtrit(sample.spare, 0.975) * scant * (1 + 3 * gap**2 + lone / 2) * np.sqrt(variance)
+    usual = student_quantile(sample.spare) * scant * (1 + 3 * gap**2 + lone / 2) * np.sqrt(variance)
 
     # The rule of three: m draws may well miss a step that covers 3 / m of the coalitions, and
     # one that was seen is placed little better. Where the output has plateaus, a step may span
