@@ -3,6 +3,7 @@
 The peers need `pip install joblib pipefunc`.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+import xarray
 
 HERE = Path(__file__).resolve().parent
 SHAPMILL = [sys.executable, "-m", "shapmill"]
@@ -70,6 +72,22 @@ def busy(scratch):
     yield f"256 one-second simulations: {seconds:.1f} s, {seconds / ideal - 1:.1%} over the ideal"
 
 
+def delay(scratch):
+    """From a simulation's last line to the moment that a reader first finds it committed."""
+    file = study(scratch, "finishing_time", 9)
+    store, seen = file.with_suffix(".zarr"), []
+    run = subprocess.Popen([*SHAPMILL, "run", file], stdout=subprocess.DEVNULL)
+    while len(seen) < 2**9:
+        assert not run.poll()
+        with suppress(FileNotFoundError):
+            arrays = json.loads((store / "zarr.json").read_bytes())["consolidated_metadata"]
+            seen += [time.time()] * (arrays["metadata"]["status"]["shape"][0] - len(seen))
+        time.sleep(0.005)
+    run.wait()
+    delays = seen - xarray.open_zarr(store)["values"].values[:, 0]
+    yield f"Finished to committed: median {median(delays):.2f} s, longest {max(delays):.2f} s"
+
+
 def large(scratch):
     file = study(scratch, "instant", 20)
     yield "2^20 instant simulations: {:.1f} s, {:.0f} MB".format(
@@ -110,7 +128,7 @@ def wide(scratch):
     yield f"  ratios: run {times[1][0] / times[0][0]:.1f}x, report {times[1][1] / times[0][1]:.1f}x"
 
 
-SECTIONS = {section.__name__: section for section in (startup, peers, busy, large, wide)}
+SECTIONS = {section.__name__: section for section in (startup, peers, busy, delay, large, wide)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SECTIONS:
