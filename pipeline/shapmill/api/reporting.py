@@ -17,7 +17,7 @@ from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Status, Tasks
 from shapmill.core.units import counted, format_seconds
-from shapmill.execution.simulator.returns import BadOutputError, flatten_block
+from shapmill.execution.simulator.returns import BadOutputError, flatten_block, not_a_number
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.reducer import reduce_study
 from shapmill.reports.result import Result
@@ -66,7 +66,9 @@ def decompose(
         values = values.reindex(range(count))
         values = dict(values.items()) if values.ndim == 2 else values
     try:
-        layout, levels = flatten_block(values, count)
+        layout, levels, texts = flatten_block(values, count)
+        if texts:
+            raise not_a_number(*texts[0])
     except BadOutputError as error:
         raise InputError(
             f"For {counted(spec.n_bits, 'group')}, values must be {count:,} numbers in the order "

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
 from shapmill.core.outputs import Layout
-from shapmill.core.tasks import Failure, Rows, Status, Tasks
+from shapmill.core.tasks import Diagnostics, Failure, Rows, Status, Tasks
+
+_Detail = TypeVar("_Detail")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Table:
     read_columns: Callable[[slice], Floats]
     block_width: int
     failures: Mapping[int, Failure]
+    diagnostics: Mapping[int, Diagnostics]
     has_imports: bool = False  # only then can two rows have returned for one task
 
     @cached_property
@@ -46,7 +50,7 @@ class Table:
     @cached_property
     def failed(self) -> Bools:
         """Failures that no later row has replaced."""
-        failed = self.status > Status.DONE
+        failed = (self.status > Status.DONE) & (self.status != Status.WITHDRAWN)
         return np.asarray(failed & _is_last(self.tasks)) if failed.any() else failed
 
     def column_blocks(self) -> Iterator[slice]:
@@ -70,7 +74,9 @@ class Table:
         status = self.status[which]
         blocks = self.column_blocks() if with_values else ()
         values = [np.empty((len(status), 0)), *(self.read_columns(b)[which] for b in blocks)]
-        return Rows(self.tasks[which], status, self.seconds[which], np.hstack(values))
+        chosen = np.arange(len(self.status))[which]
+        details = _chosen(self.failures, chosen), _chosen(self.diagnostics, chosen)
+        return Rows(self.tasks[which], status, self.seconds[which], np.hstack(values), *details)
 
     @classmethod
     def of(cls, rows: Rows, layout: Layout) -> "Table":
@@ -82,7 +88,13 @@ class Table:
             read_columns=lambda columns: rows.values[:, columns],
             block_width=max(16, 2**23 // max(1, len(rows))),
             failures=rows.failures,
+            diagnostics=rows.diagnostics,
         )
+
+
+def _chosen(by_row: Mapping[int, _Detail], rows: Ints) -> dict[int, _Detail]:
+    places = np.flatnonzero(np.isin(rows, list(by_row))).tolist() if by_row else []
+    return {place: by_row[int(rows[place])] for place in places}
 
 
 def distinct_rows(keys: Words) -> tuple[Ints, Ints]:

@@ -25,6 +25,7 @@ class Status(IntEnum):
     OUT_OF_MEMORY = 5
     TIMEOUT = 6
     BAD_OUTPUT = 7
+    WITHDRAWN = 8  # verification cast doubt on it, so it counts as not run
 
     @property
     def label(self) -> str:
@@ -41,6 +42,14 @@ class Failure:
     warnings: Sequence[str] = ()
     output_tail: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What a simulation that returned had to say besides its outputs."""
+
+    warnings: tuple[str, ...] = ()
+    texts: tuple[tuple[str, str], ...] = ()  # the name and text of each entry that is no number
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,7 @@ class Rows:
     seconds: Floats
     values: Floats  # (tasks, columns of the outputs' Layout)
     failures: dict[int, Failure] = field(default_factory=dict)  # by position
+    diagnostics: dict[int, Diagnostics] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -109,10 +119,11 @@ class Rows:
         # Failures that came before any result had no columns to fill.
         width = max(part.values.shape[1] for part in parts)
         values = np.full((sum(map(len, parts)), width), np.nan)
-        failures, start = {}, 0
+        failures, diagnostics, start = {}, {}, 0
         for part in parts:
             values[start : start + len(part), : part.values.shape[1]] = part.values
             failures.update({start + row: failure for row, failure in part.failures.items()})
+            diagnostics.update({start + row: each for row, each in part.diagnostics.items()})
             start += len(part)
         return cls(
             Tasks.join([part.tasks for part in parts]),
@@ -120,4 +131,5 @@ class Rows:
             np.concatenate([part.seconds for part in parts]),
             values,
             failures,
+            diagnostics,
         )

@@ -1,11 +1,12 @@
 """Where a run keeps its rows."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from shapmill.core.table import Table
-from shapmill.core.tasks import Rows, Tasks
+from shapmill.core.tasks import Rows, Status, Tasks
 from shapmill.store.manifest import Manifest
 
 
@@ -36,5 +37,8 @@ class MemoryLog:
             self._parts.append(rows)
 
     def table(self) -> Table:
-        self._parts = [Rows.join(self._parts)]
-        return Table.of(self._parts[0], self.manifest.layout)
+        self._parts = [rows := Rows.join(self._parts)]
+        status = rows.status.copy()
+        for start, stop in self.manifest.verification.withdrawn:
+            status[start:stop] = Status.WITHDRAWN
+        return Table.of(replace(rows, status=status), self.manifest.layout)

@@ -1,11 +1,25 @@
 """What a store records about its study."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from shapmill.core.outputs import Axis, Layout, Output
 from shapmill.store.files import FORMAT, STUDY, read_group, write_group
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What running stored coalitions again has shown."""
+
+    checked: int | None = None  # the rows before this one have passed; None if that is unknown
+    runs: int = 0  # which count against a budget
+    withdrawn: list[list[int]] = field(default_factory=list)  # ranges of rows
+    isolation: dict[str, Any] = field(default_factory=dict)  # what the simulator proved to need
+    gaps: dict[str, float] = field(default_factory=dict)  # by output: how far reruns were off
+    is_random: bool = False  # so that reruns can show nothing
+    verdict: str = ""  # why a run was stopped
+    circumstances: str = ""  # a digest of all that would have to change for another try
 
 
 @dataclass(frozen=True)
@@ -17,6 +31,9 @@ class Manifest:
     definition: dict[str, Any]  # what turns a mask and a draw into parameters
     simulator: dict[str, Any] = field(default_factory=dict)  # where it is, for `replay`
     fingerprint: dict[str, str] = field(default_factory=dict)
+    # For each input that only some coalitions read: the bits set in all of those, and in any.
+    readers: dict[str, list[int]] = field(default_factory=dict)
+    verification: Verification = Verification()
     seed: int = 0
     takes_seed: bool = False
     settings: dict[str, Any] = field(default_factory=dict)  # may change from run to run
@@ -26,9 +43,8 @@ class Manifest:
 
 def write_manifest(store: Path, manifest: Manifest) -> None:
     """All but the layout, which must change in the same commit as the values."""
-    write_group(
-        store, STUDY, {key: value for key, value in vars(manifest).items() if key != "layout"}
-    )
+    attributes = {key: value for key, value in vars(manifest).items() if key != "layout"}
+    write_group(store, STUDY, attributes | {"verification": asdict(manifest.verification)})
 
 
 def root_attributes(manifest: Manifest) -> dict[str, Any]:
@@ -44,4 +60,6 @@ def read_manifest(store: Path, root: dict[str, Any]) -> Manifest:
         Output(output["name"], tuple(Axis(a["name"], tuple(a["labels"])) for a in output["axes"]))
         for output in root["outputs"]
     )
-    return Manifest(**read_group(store, STUDY)[0], layout=Layout(outputs))
+    attributes = read_group(store, STUDY)[0]
+    verification = Verification(**attributes.pop("verification", {}))
+    return Manifest(**attributes, verification=verification, layout=Layout(outputs))

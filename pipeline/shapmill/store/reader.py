@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shapmill.core.arrays import Floats
 from shapmill.core.table import Table
-from shapmill.core.tasks import Failure, Status, Tasks
+from shapmill.core.tasks import Diagnostics, Failure, Status, Tasks
 from shapmill.store.arrays import StoredArray
 from shapmill.store.files import read_group, require_store
 from shapmill.store.manifest import Manifest, read_manifest
@@ -56,7 +56,10 @@ def read_store(path: Path) -> Snapshot:
     if "output" in arrays:
         read("output")
 
+    for start, stop in manifest.verification.withdrawn:
+        status[start:stop] = Status.WITHDRAWN
     seconds = read("seconds")
+    records = list(map(json.loads, filter(None, read("failures").tolist())))
     table = Table(
         tasks=tasks,
         status=status,
@@ -64,18 +67,28 @@ def read_store(path: Path) -> Snapshot:
         layout=manifest.layout,
         read_columns=lambda columns: read("values", columns) if held is None else held[:, columns],
         block_width=values.chunks[1] if values else 1,
-        failures=_failures(read("failures"), status),
+        failures=_failures(records, status),
+        diagnostics=_diagnostics(records),
         has_imports=bool((np.isnan(seconds) & (status == Status.DONE)).any()),
     )
     return Snapshot(manifest, table, arrays, damage)
 
 
-def _failures(records: NDArray[Any], status: NDArray[np.uint8]) -> dict[int, Failure]:
+def _failures(records: list[dict[str, Any]], status: NDArray[np.uint8]) -> dict[int, Failure]:
     failures = {
         row: Failure(Status(status[row]), "The details were lost with a damaged chunk.")
-        for row in np.flatnonzero(status > Status.DONE).tolist()
+        for row in np.flatnonzero((status > Status.DONE) & (status != Status.WITHDRAWN)).tolist()
     }
-    for record in map(json.loads, filter(None, records.tolist())):
-        if (row := record.pop("row")) in failures:
+    for record in records:
+        if (row := record.pop("row", None)) in failures:
             failures[row] = Failure(failures[row].status, **record)
     return failures
+
+
+def _diagnostics(records: list[dict[str, Any]]) -> dict[int, Diagnostics]:
+    found: dict[int, Diagnostics] = {}
+    for record in records:
+        if "rows" in record:
+            said = Diagnostics(tuple(record["warnings"]), tuple(record["texts"].items()))
+            found |= dict.fromkeys(record["rows"], said)
+    return found

@@ -8,6 +8,7 @@ import errno
 import json
 import shutil
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -90,6 +91,8 @@ class StoreWriter:
             if rows is not None and len(rows):
                 arrays = _extended(arrays, rows)
             self.manifest = manifest
+            if manifest.verification.withdrawn != before.verification.withdrawn:
+                self._table = None
             if arrays is not self._arrays or manifest.bits != before.bits:
                 self._table = None
                 self._publish(self._path, arrays)
@@ -192,8 +195,8 @@ def _extended(arrays: dict[str, StoredArray], rows: Rows) -> dict[str, StoredArr
         "status": rows.status,
         "seconds": rows.seconds,
     }
-    if rows.failures:
-        additions["failures"] = _failure_records(rows, first_row=arrays["status"].shape[0])
+    if rows.failures or rows.diagnostics:
+        additions["failures"] = _records(rows, first_row=arrays["status"].shape[0])
     if "values" in arrays:
         additions["values"] = _filled(rows, width=arrays["values"].shape[1])
     return arrays | {name: arrays[name].extended(data) for name, data in additions.items()}
@@ -207,11 +210,18 @@ def _column_names(layout: Layout) -> NDArray[Any]:
     return np.array(layout.column_names(), dtype=object)
 
 
-def _failure_records(rows: Rows, first_row: int) -> NDArray[Any]:
+def _records(rows: Rows, first_row: int) -> NDArray[Any]:
     records = []
     for row, failure in rows.failures.items():
         details = {key: value for key, value in vars(failure).items() if key != "status"}
         records.append(json.dumps({"row": first_row + row} | details))
+    alike = defaultdict(list)  # one warning may come from every row
+    for row, said in rows.diagnostics.items():
+        alike[said].append(first_row + row)
+    records += (
+        json.dumps({"rows": numbers, "warnings": said.warnings, "texts": dict(said.texts)})
+        for said, numbers in alike.items()
+    )
     return np.array(records, dtype=object)
 
 

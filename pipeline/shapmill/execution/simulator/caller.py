@@ -114,14 +114,14 @@ class Caller:
         self,
         parameters: Parameters,
         draw: int,
-        read: Callable[[Any], tuple[Layout, list[float] | Floats]],
+        read: Callable[[Any], tuple[Layout, list[float] | Floats, Any]],
     ) -> Outcome:
         self._warnings = []
         start = time.perf_counter()
         try:
             with warnings.catch_warnings():  # so that each call reports its own
                 warnings.showwarning = self._note_warning
-                layout, values = read(self.call(parameters, draw))
+                layout, values, _ = read(self.call(parameters, draw))
             outcome = Outcome(layout, values, time.perf_counter() - start)
         except KeyboardInterrupt:
             raise

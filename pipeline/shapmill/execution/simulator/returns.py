@@ -4,6 +4,7 @@ import dataclasses
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,27 +15,30 @@ from shapmill.core.outputs import Axis, Label, Layout, Output
 
 UNNAMED = "output"
 _PLAIN = {float, int, bool, np.float64}
+_LONGEST_TEXT = 4000
+
+Texts = tuple[tuple[str, str], ...]  # the name and text of each entry that is no number
 
 
 class BadOutputError(Exception):
     """The simulator returned something that is not numbers."""
 
 
-def flatten(returned: Any) -> tuple[Layout, list[float] | Floats]:
+def flatten(returned: Any) -> tuple[Layout, list[float] | Floats, Texts]:
     if type(returned) in _PLAIN:
-        return _scalars((UNNAMED,)), [float(returned)]
+        return _scalars((UNNAMED,)), [float(returned)], ()
     if type(returned) is dict and returned and _PLAIN.issuperset(map(type, returned.values())):
-        return _scalars(tuple(returned)), list(map(float, returned.values()))
-    arrays = {name: (_numbers(name, value), value) for name, value in _named(returned)}
-    outputs = (Output(name, _axes(name, value, a.shape)) for name, (a, value) in arrays.items())
-    return _layout(tuple(outputs)), np.concatenate([a.ravel() for a, _ in arrays.values()])
+        return _scalars(tuple(returned)), list(map(float, returned.values())), ()
+    found, texts = _numbers_and_texts(returned)
+    outputs = tuple(Output(name, _axes(name, value, array.shape)) for name, value, array in found)
+    return _layout(outputs), np.concatenate([array.ravel() for *_, array in found]), texts
 
 
-def flatten_block(returned: Any, count: int) -> tuple[Layout, Floats]:
+def flatten_block(returned: Any, count: int) -> tuple[Layout, Floats, Texts]:
     """The same for a vectorized simulator, whose outputs have a first axis of `count` calls."""
     outputs, columns = [], []
-    for name, value in _named(returned):
-        array = _numbers(name, value)
+    found, texts = _numbers_and_texts(returned)
+    for name, value, array in found:
         if count == 1 and array.shape[:1] != (1,):  # a block of one, squeezed
             value = array = array[None]
         if array.shape[:1] != (count,):
@@ -44,7 +48,7 @@ def flatten_block(returned: Any, count: int) -> tuple[Layout, Floats]:
             )
         outputs.append(Output(name, _axes(name, value, array.shape, skip=1)))
         columns.append(array.reshape(count, -1))
-    return Layout(tuple(outputs)), np.hstack(columns)
+    return Layout(tuple(outputs)), np.hstack(columns), texts
 
 
 # Equal layouts are one object, which is then sent once rather than with every result.
@@ -54,6 +58,24 @@ _layout = lru_cache(maxsize=4)(Layout)
 @lru_cache(maxsize=16)
 def _scalars(names: tuple[Any, ...]) -> Layout:
     return Layout(tuple(Output(str(name)) for name in names))
+
+
+def _numbers_and_texts(returned: Any) -> tuple[list[tuple[str, Any, Floats]], Texts]:
+    found, texts = [], []
+    for name, value in _named(returned):
+        if (array := _numbers(name, value)) is None:
+            texts.append((name, str(value)[:_LONGEST_TEXT]))
+        else:
+            found.append((name, value, array))
+    if not found:
+        raise not_a_number(*texts[0])
+    return found, tuple(texts)
+
+
+def not_a_number(name: str, value: Any) -> BadOutputError:
+    return BadOutputError(
+        f"Output {name!r} is {value!r:.80}. An output must be a real number or an array of them."
+    )
 
 
 def _named(returned: Any) -> list[tuple[str, Any]]:
@@ -84,20 +106,19 @@ def _leaves(fields: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]
             yield from _leaves(inner, f"{prefix}{key}.")
 
 
-def _numbers(name: str, value: Any) -> Floats:
-    try:
+def _numbers(name: str, value: Any) -> Floats | None:
+    """None for text, dates and other objects. A complex number was meant as an output."""
+    with suppress(TypeError, ValueError, RuntimeError):
         array = np.asarray(value)
+        if array.dtype.kind == "c":
+            raise not_a_number(name, value)
         if array.dtype.kind in "biufO" and array.size:
             if np.ma.isMaskedArray(value):
                 return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
             if array.dtype.hasobject and (pandas := sys.modules.get("pandas")):
                 array = np.where(pandas.isna(array), np.nan, array)
             return array.astype(np.float64)  # None becomes NaN
-    except (TypeError, ValueError, RuntimeError):
-        pass
-    raise BadOutputError(
-        f"Output {name!r} is {value!r:.80}. An output must be a real number or an array of them."
-    )
+    return None
 
 
 def _axes(name: str, value: Any, shape: tuple[int, ...], skip: int = 0) -> tuple[Axis, ...]:
