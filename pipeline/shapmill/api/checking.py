@@ -2,24 +2,27 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from shapmill.api.runners import Venue
-from shapmill.api.running import run_plan, save_rows
+from shapmill.api.running import Run, save_rows
+from shapmill.api.trust import trust_notes
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.errors import RunError, listing
 from shapmill.core.masks import ints_from_words
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
-from shapmill.core.tasks import Tasks
+from shapmill.core.tasks import Rows, Status, Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.early_stop import EarlyStop, describe
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
+from shapmill.execution.verification.doubt import UnrepeatableError
+from shapmill.execution.verification.verifier import Brief
 from shapmill.methods.plans.choice import MOST_EXACT_SIMULATIONS, exact_size
 from shapmill.methods.plans.listed import ListedPlan
 from shapmill.methods.reduce.analysis import Analysis
@@ -28,7 +31,6 @@ from shapmill.store.log import MemoryLog
 from shapmill.store.manifest import Manifest
 
 _SECONDS_WORTH_KEEPING = 10
-_ROUNDING = 1e-10  # threads that add in another order are not randomness
 _MOST_OUTPUTS_SHOWN = 20
 
 
@@ -50,31 +52,61 @@ def check_table(decomposition: Decomposition) -> Checkup:
     return Checkup((f"The study is valid. Its table has {found}; there is nothing to simulate.",))
 
 
+@dataclass(frozen=True)
+class Trial:
+    manifest: Manifest
+    rows: Rows  # one for each mask
+    findings: list[str]  # none for a simulator that needs no looking after
+    is_repeatable: bool
+
+    @property
+    def seconds(self) -> float:
+        return float(self.rows.seconds[1:].mean())  # the first call may compile or fill caches
+
+
 def try_out(
     job: Job,
     manifest: Manifest,
     masks: Sequence[int],
     venue: Venue,
     check_layout: Callable[[Layout], object] = lambda _: None,
-) -> tuple[MemoryLog, bool, float]:
-    """Run some masks and the first again: the log, whether it repeated, and a call's seconds.
-
-    All calls share one process, which shows up a generator that is seeded only on import.
-    """
-    say("Running the endpoints, then the first again.")
-    ends, log = [*masks, masks[0]], MemoryLog(manifest)
-    plan = ListedPlan(Tasks.crossing(ends, [0], len(manifest.bits)), len(ends))
-    early_stop = EarlyStop(log.table(), len(ends), needs_baseline=True)
-    run_plan(job, lambda *_: plan, log, venue, early_stop, check_layout=check_layout)
+) -> Trial:
+    """Run some masks, and verify them as a run would, with one rerun."""
+    say("Running the endpoints, then one of them again.")
+    tasks, log = Tasks.crossing(masks, [0], len(manifest.bits)), MemoryLog(manifest)
+    run = Run(
+        job,
+        lambda *_: ListedPlan(tasks, len(tasks)),
+        log,
+        venue,
+        partial(EarlyStop, endpoint_runs=len(tasks), needs_baseline=True),
+        lambda: manifest.fingerprint,
+        Brief(most_reruns=1),
+        check_layout=check_layout,
+    )
+    is_repeatable = True
+    try:
+        run.finish()
+    except UnrepeatableError as error:
+        run.findings.append(f"Warning: `run` would stop. {error}")
+        is_repeatable = False
     table = log.table()
-    for row, failure in table.failures.items():
-        name = job.mixer.name(ints_from_words(table.tasks.masks)[row], 0)
-        raise RunError(f"The simulator fails on the endpoint {name}.\n{describe(failure)}")
-
-    before, *_, again = table.rows(table.done).values
-    is_repeatable = bool(np.allclose(before, again, rtol=_ROUNDING, atol=0, equal_nan=True))
-    seconds = float(table.seconds[1:].mean())  # the first call may compile or fill caches
-    return log, is_repeatable, seconds
+    latest = {mask: row for row, mask in enumerate(ints_from_words(table.tasks.masks))}
+    for mask, row in latest.items():
+        if failure := table.failures.get(row):
+            name = job.mixer.name(mask, 0)
+            raise RunError(f"The simulator fails on the endpoint {name}.\n{describe(failure)}")
+    rows = table.rows(np.array([latest[mask] for mask in masks]))
+    rows = replace(rows, status=np.full_like(rows.status, Status.DONE))
+    record = log.manifest.verification
+    findings = run.findings + list(trust_notes(log.manifest, table, False)) * is_repeatable
+    findings += [
+        "It is random but ignores `seed`, so only replicates can measure its noise."
+    ] * record.is_random
+    findings += dict.fromkeys(
+        f"It warned: {w}" for d in rows.diagnostics.values() for w in d.warnings
+    )
+    return Trial(log.manifest, rows, findings, is_repeatable and not record.is_random)
 
 
 def check_study(
@@ -83,22 +115,22 @@ def check_study(
     ends: dict[str, int] = {}
     for pair, each in zip(analysis.spec.compare, analysis.comparisons, strict=True):
         ends |= dict(zip(pair, each.endpoints, strict=True))
-    masks = list(ends.values())
-    log, is_repeatable, seconds = try_out(job, manifest, masks, venue, analysis.assumptions)
-    table = with_derived(log.table(), analysis)
+    trial = try_out(job, manifest, list(ends.values()), venue, analysis.assumptions)
+    table = with_derived(Table.of(trial.rows, trial.manifest.layout), analysis)
     findings = [
         f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "
         f"{counted(len(table.layout.outputs), 'output')}.",
         *_endpoints(table, list(ends)),
         *_idle_groups(analysis),
-        _randomness(is_repeatable, log.manifest.takes_seed, analysis.spec.replicates),
-        *_cost(analysis, seconds, job.simulator.limits.cores),
+        *trial.findings,
+        *_noise(trial, analysis.spec.replicates),
+        *_cost(analysis, trial.seconds, job.simulator.limits.cores),
     ]
-    if keep_in and is_repeatable and seconds > _SECONDS_WORTH_KEEPING:
+    if keep_in and trial.is_repeatable and trial.seconds > _SECONDS_WORTH_KEEPING:
         shutil.rmtree(keep_in, ignore_errors=True)
-        save_rows(keep_in, log.manifest, log.table().rows(np.arange(len(ends))))
+        save_rows(keep_in, trial.manifest, trial.rows, are_checked=True)
         findings.append(f"These results are kept in {keep_in.name}, where `run` will find them.")
-    return Checkup(tuple(findings), is_repeatable, seconds)
+    return Checkup(tuple(findings), trial.is_repeatable, trial.seconds)
 
 
 def _endpoints(table: Table, names: list[str]) -> Iterator[str]:
@@ -115,27 +147,16 @@ def _idle_groups(analysis: Analysis) -> Iterator[str]:
         yield f"No parameter changes in {listing(idle)}, so that gets 0 and costs no simulation."
 
 
-def _randomness(is_repeatable: bool, takes_seed: bool, replicates: int) -> str:
-    if not is_repeatable and takes_seed:
-        return (
-            "Warning: the baseline gave two different results for the same seed. Draw every "
-            "random number from `seed`, or noise will pass for the groups' effects."
-        )
-    if not is_repeatable:
-        return (
-            "Warning: the simulator is random but takes no `seed`: the baseline gave two different "
-            "results. Add a `seed` argument, or {seed} to a command, and draw from it, or noise "
-            "will pass for the groups' effects."
-        )
+def _noise(trial: Trial, replicates: int) -> Iterator[str]:
+    takes_seed, record = trial.manifest.takes_seed, trial.manifest.verification
+    if not trial.is_repeatable:
+        return
     if takes_seed and replicates == 1:
-        return (
-            "The baseline repeats under one seed. Set `replicates` to get intervals for its noise."
-        )
-    if replicates > 1 and not takes_seed:
-        return (
-            "Warning: the simulator takes no `seed`, so replicates would only repeat its results."
-        )
-    return "The baseline repeats exactly."
+        yield "The baseline repeats under one seed. Set `replicates` for intervals on its noise."
+    elif replicates > 1 and not takes_seed:
+        yield "Warning: the simulator takes no `seed`, so replicates would only repeat its results."
+    elif not (record.gaps or record.isolation):
+        yield "The baseline repeats exactly."
 
 
 def core_hours(count: int, seconds: float, cores: int) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +16,7 @@ from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, bulleted, open_log
 from shapmill.api.reuse import reuse_results
 from shapmill.api.runners import Venue
-from shapmill.api.running import run_plan
+from shapmill.api.running import Run
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
@@ -29,6 +30,9 @@ from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
+from shapmill.execution.verification.allowance import split_budget
+from shapmill.execution.verification.verifier import Brief
+from shapmill.methods.effects.columns import LEAST_ROUNDS
 from shapmill.methods.effects.plan import DEFAULT_ROUNDS, RoundPlan, Tolerance, rounds_allowed
 from shapmill.methods.effects.rounds import Rounds
 from shapmill.reports.result import Result
@@ -119,20 +123,28 @@ class Effects:
         planned = None if tolerance else count * rounds.width
         manifest = self._manifest(job.seed, planned=planned, tolerance=tolerance)
 
-        def make_plan(_spent: int, layout: Callable[[], Layout]) -> RoundPlan:
-            goal = Tolerance(rounds, layout, tolerance) if tolerance else None
-            return RoundPlan(rounds, count, goal)
-
         def changes(stored: Manifest) -> Iterator[str]:
             return self._changes(stored, job.seed)
 
         with open_log(store, manifest, planned or _LIKELY_ROWS, changes, accept_changes) as log:
             if budget is None and planned:
                 say(f"With no budget or tolerance given, the budget is {planned:,} simulations.")
+            before = len(log.table().status)
             if reuse is not None:
-                self._reuse(reuse, log)
-            early_stop = EarlyStop(log.table(), endpoint_runs=0, needs_baseline=False)
-            run_plan(job, make_plan, log, venue, early_stop, retry_failed)
+                self._reuse(reuse, log, accept_changes)
+            brief = Brief(accepts_changes=accept_changes)
+            if len(log.table().status) > before:
+                brief = replace(brief, first_borrowed=before)
+            if budget is not None:
+                count, brief = _without_reruns(budget, rounds.width, log, brief)
+
+            def make_plan(_spent: int, layout: Callable[[], Layout]) -> RoundPlan:
+                goal = Tolerance(rounds, layout, tolerance) if tolerance else None
+                return RoundPlan(rounds, count, goal)
+
+            early_stop = partial(EarlyStop, endpoint_runs=0, needs_baseline=False)
+            fingerprint = self._simulator.fingerprint
+            Run(job, make_plan, log, venue, early_stop, fingerprint, brief, retry_failed).finish()
             return _unless_constant(result_of(log.manifest, log.table()))
 
     def check(
@@ -143,22 +155,20 @@ class Effects:
         preview = Venue.chosen(None, None, cluster, self._cluster).preview(job)
         manifest = self._manifest(job.seed)
         ends = 0, (1 << len(manifest.bits)) - 1
-        log, is_repeatable, seconds = try_out(job, manifest, ends, here)
-        width, outputs = Rounds(self.inputs, job.seed).width, log.manifest.layout.outputs
+        trial = try_out(job, manifest, ends, here)
+        seconds = trial.seconds
+        width, outputs = Rounds(self.inputs, job.seed).width, trial.manifest.layout.outputs
         cost = core_hours(DEFAULT_ROUNDS * width, seconds, job.simulator.limits.cores)
         findings = (
             f"The study is valid: {counted(len(self.inputs.marginals), 'input')}, "
             f"{counted(len(manifest.bits), 'group')}, {counted(len(outputs), 'output')}.",
             *(f"  {name}: {each.describe()}" for name, each in self.inputs.marginals.items()),
-            "A point repeats exactly."
-            if is_repeatable
-            else "Warning: one point gave two different results. Take a `seed` argument and draw "
-            "every random number from it, or noise will pass for the inputs' effects.",
+            *(trial.findings or ["A point repeats exactly."]),
             f"One simulation takes {format_seconds(seconds)}, and a round needs {width}.",
             f"The default --budget {DEFAULT_ROUNDS * width} takes {cost}.",
             *preview,
         )
-        return Checkup(findings, is_repeatable, seconds)
+        return Checkup(findings, trial.is_repeatable, seconds)
 
     def replay(self, coalition: str | int, draw: int = 0, seed: int = 0) -> Any:
         """Call the simulator here and now at a draw's first point, with some groups redrawn."""
@@ -186,7 +196,7 @@ class Effects:
         if stored.seed != seed and not stored.takes_seed:  # the store's own check covers the rest
             yield f"the seed was {stored.seed} and is now {seed}"
 
-    def _reuse(self, store: StorePath, log: Log) -> None:
+    def _reuse(self, store: StorePath, log: Log, accept_changes: bool) -> None:
         def the_same(tasks: Tasks, other: Manifest) -> tuple[Ints, Tasks]:
             if changes := list(self._changes(other, log.manifest.seed)):
                 raise InputError(
@@ -195,7 +205,19 @@ class Effects:
                 )
             return np.arange(len(tasks)), tasks
 
-        say(f"Reused {counted(reuse_results(store, log, the_same), 'simulation')} from {store}.")
+        fingerprint = self._simulator.fingerprint()
+        count = reuse_results(store, log, fingerprint, the_same, accept_changes=accept_changes)
+        say(f"Reused {counted(count, 'simulation')} from {store}.")
+
+
+def _without_reruns(budget: int, width: int, log: Log, brief: Brief) -> tuple[int, Brief]:
+    """The rounds that a budget has room for beside verification."""
+    manifest, begun = log.manifest, -(-int((log.table().done | log.table().failed).sum()) // width)
+    runs, least = manifest.verification.runs, max(LEAST_ROUNDS, begun) * width
+    count = split_budget(budget, runs, least, most=budget + 1).simulations // width
+    if manifest.settings["planned"]:
+        log.commit(replace(manifest, settings=manifest.settings | {"planned": count * width}))
+    return count, replace(brief, most_reruns=max(budget - runs - count * width, 0))
 
 
 def _unless_constant(result: Result) -> Result:

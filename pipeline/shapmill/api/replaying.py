@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from shapmill.api.kinds import STUDY, is_replayable, mixer_of
-from shapmill.api.resuming import model_changes
-from shapmill.api.simulators import build_simulator
+from shapmill.api.kinds import is_replayable, mixer_of
+from shapmill.api.resuming import compared, relocated, upgraded
+from shapmill.api.simulators import build_simulator, simulator_record
 from shapmill.core.coalition_text import parse_coalition
 from shapmill.core.errors import InputError, listing
 from shapmill.core.tasks import Tasks
+from shapmill.execution.observation import audit
 from shapmill.execution.progress import say
-from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.here import loaded_here
+from shapmill.execution.simulator.caller import Caller, Job
+from shapmill.execution.simulator.here import loading, surroundings_of
 from shapmill.store.manifest import Manifest
 
 
@@ -24,7 +25,9 @@ def replay_coalition(
     if draw not in draws:
         raise InputError(f"The study has draws {min(draws)} to {max(draws)}, not {draw}.")
     tasks = Tasks.crossing([mask_of(coalition, bits)], [draw], len(bits))
-    with loaded_here(job) as caller:
+    with surroundings_of(job.simulator):
+        with loading(), audit.listening():  # which also drops doubtful bytecode
+            caller = Caller(job)
         return caller.call(caller.arguments(tasks), draw)
 
 
@@ -56,8 +59,8 @@ def stored_job(store: Path, manifest: Manifest) -> Job:
         )
     except InputError:
         simulator = build_simulator(record["keys"], Path(record["folder"]))
-    now = Manifest(STUDY, [], {}, {"search_path": simulator.search_path}, simulator.fingerprint())
-    if changes := model_changes(manifest, now):
+    stored = relocated(upgraded(manifest, 0), simulator_record(simulator))
+    if changes := [str(each) for each in compared(stored, simulator.fingerprint())[1]]:
         say(f"Note that since the run, {listing(changes)}.")
     return Job(
         replace(simulator, vectorized=record.get("vectorized", False)),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapmill.api.kinds import mixer_of, reduce
+from shapmill.api.trust import trust_notes, withheld_outputs
 from shapmill.core.decomposition import FailedSimulation
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import ints_from_words
@@ -17,6 +18,7 @@ from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Status, Tasks
 from shapmill.core.units import counted, format_seconds
+from shapmill.execution.observation.fingerprint import is_sure
 from shapmill.execution.simulator.returns import BadOutputError, flatten_block, not_a_number
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.reducer import reduce_study
@@ -87,19 +89,20 @@ def read(store: str | os.PathLike[str]) -> "Snapshot":
 
 
 def result_of(manifest: Manifest, table: Table, is_brief: bool = False, **overrides: Any) -> Result:
-    decomposition = reduce(manifest, table, is_brief, **overrides)
-    failures = tuple(islice(failed_simulations(table, mixer_of(manifest)), _MOST_FAILURES_SHOWN))
-    notes = tuple(
-        f"Results from before and after an accepted change are mixed: {listing(entry['accepted'])}."
-        for entry in manifest.history
-        if "accepted" in entry
+    withheld = withheld_outputs(manifest, table)
+    decomposition = reduce(
+        manifest, table.without(withheld) if withheld else table, is_brief, **overrides
     )
+    attributions = tuple(a for a in decomposition.attributions if a.output.name not in withheld)
+    failures = tuple(islice(failed_simulations(table, mixer_of(manifest)), _MOST_FAILURES_SHOWN))
+    notes = trust_notes(manifest, table, any(each.status == "exact" for each in attributions))
     return Result(
         replace(
             decomposition,
+            attributions=attributions,
             failures=failures,
             provenance=_provenance(manifest, table),
-            notes=decomposition.notes + tuple(dict.fromkeys(notes)),
+            notes=(*decomposition.notes, *notes),
         )
     )
 
@@ -124,15 +127,17 @@ def damage_notes(snapshot: "Snapshot") -> list[str]:
 
 def _provenance(manifest: Manifest, table: Table) -> dict[str, str]:
     keys, runs = manifest.simulator.get("keys", {}), manifest.history
+    sure = (item for item in manifest.fingerprint.items() if is_sure(item[1]))
+    tested = dict.fromkeys(change for run in runs for change in run.get("tested", ()))
     facts = {
         "Simulator": str(keys.get("function") or keys.get("command") or ""),
-        "Fingerprint": ", ".join(
-            f"{k} {v[:8]}" for k, v in islice(manifest.fingerprint.items(), 12)
-        ),
+        "Fingerprint": ", ".join(f"{k} {v[:8]}" for k, v in islice(sure, 12)),
         "Seed": str(manifest.seed) if manifest.fingerprint else "",
         "Simulation time": format_seconds(float(np.nansum(table.seconds)))
         if manifest.fingerprint
         else "",
+        "Reruns for verification": str(manifest.verification.runs or ""),
+        "Changes that reruns passed": listing(tested),
         "First run": runs[0]["started"] if runs else "",
         "Latest run": runs[-1]["started"] if len(runs) > 1 else "",
         "Versions": ", ".join(f"{k} {v}" for k, v in runs[-1]["versions"].items()) if runs else "",

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,13 +14,15 @@ from shapmill.core.errors import InputError
 from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.core.version import __version__
+from shapmill.execution.observation.fingerprint import FILE, Change, Fingerprint, compare, unsure
+from shapmill.execution.observation.readers import EVERYONE
 from shapmill.execution.progress import say
-from shapmill.execution.simulator import fingerprint
 from shapmill.store.log import Log, MemoryLog
-from shapmill.store.manifest import Manifest
+from shapmill.store.manifest import Manifest, Verification
 
 StorePath = str | os.PathLike[str]
 _MOST_CHANGES_SHOWN = 10
+_FIRST = "first_folder"
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def open_log(
     After a change, a store starts over if nothing in it has returned, or it `is_disposable`.
     """
     if store is None:
-        yield MemoryLog(_with_entry(manifest, []))
+        yield MemoryLog(_with_entry(manifest))
         return
     from shapmill.store.writer import StoreWriter
 
@@ -46,20 +48,38 @@ def open_log(
         from_store = os.path.relpath(manifest.simulator["folder"], path.resolve())
         manifest = replace(manifest, simulator=manifest.simulator | {"from_store": from_store})
     with StoreWriter(path, manifest, expected_rows) as writer:
-        stored = writer.manifest
+        stored = upgraded(writer.manifest, len(writer.table().status))
         if writer.rows_lost:
             say(f"{counted(writer.rows_lost, 'simulation')} in damaged chunks will be rerun.")
         of_study = [f"it was a {stored.kind} and is now a {manifest.kind}"]
         if stored.kind == manifest.kind:
             of_study = [*changes_since(stored), *seed_changes(stored, manifest)]
-        of_model = model_changes(stored, manifest)
+        carried_on = _carried_on(stored, manifest)
+        changes = compared(carried_on, manifest.fingerprint)[1] if manifest.fingerprint else []
+        of_model = [str(change) for change in changes if change.is_sure]
         if of_study or (of_model and not accept_changes):
-            if stored.layout.outputs and not is_disposable(stored, writer.table()):
+            if writer.table().done.any() and not is_disposable(stored, writer.table()):
                 raise _refusal(path, of_study, of_model, bool(manifest.fingerprint))
-            writer.start_over(_with_entry(manifest, []))
+            writer.start_over(_with_entry(manifest))
         else:
-            writer.commit(_with_entry(_carried_on(stored, manifest), of_model))
+            writer.commit(_with_entry(carried_on))
         yield writer
+
+
+def upgraded(stored: Manifest, rows: int) -> Manifest:
+    """The first release's results stand. It digested code another way, so only reruns can tell."""
+    if stored.is_observed:
+        return stored
+    return replace(
+        stored,
+        fingerprint={
+            key: digest if key.startswith(FILE) or key == "command" else unsure(digest)
+            for key, digest in stored.fingerprint.items()
+        },
+        readers={key: list(EVERYONE) for key in stored.fingerprint},
+        verification=Verification(checked=rows),
+        is_observed=True,
+    )
 
 
 def seed_changes(stored: Manifest, manifest: Manifest) -> list[str]:
@@ -68,38 +88,44 @@ def seed_changes(stored: Manifest, manifest: Manifest) -> list[str]:
     return []
 
 
-def model_changes(stored: Manifest, manifest: Manifest) -> list[str]:
-    if not manifest.fingerprint:  # a table brings no simulator to compare
-        return []
-    search_path = manifest.simulator["search_path"]
-    return fingerprint.changes(stored.fingerprint, manifest.fingerprint, search_path)
+def compared(manifest: Manifest, current: Fingerprint) -> tuple[Fingerprint, list[Change]]:
+    """The manifest's fingerprint against the simulator as it is now."""
+    record = manifest.simulator
+    return compare(manifest.fingerprint, current, record["search_path"], record.get(_FIRST, ""))
 
 
-def _carried_on(stored: Manifest, manifest: Manifest) -> Manifest:
-    if not manifest.fingerprint:
-        return replace(
-            stored, definition=manifest.definition, settings=stored.settings | manifest.settings
-        )
-    search_path = manifest.simulator["search_path"]
-    files = fingerprint.refreshed(stored.fingerprint, manifest.fingerprint, search_path)
+def relocated(stored: Manifest, simulator: dict[str, Any]) -> Manifest:
+    """With the simulator where it is now. Data beside its first folder may have stayed there."""
+    first = stored.simulator.get(_FIRST) or stored.simulator.get("folder", simulator["folder"])
+    record = {key: value for key, value in simulator.items() if key != _FIRST}
     return replace(
-        manifest,
-        fingerprint={key: digest for key, digest in files.items() if digest != fingerprint.MISSING},
-        takes_seed=stored.takes_seed or manifest.takes_seed,
-        layout=stored.layout,
-        history=stored.history,
+        stored, simulator=record | ({} if first == record["folder"] else {_FIRST: first})
     )
 
 
-def _with_entry(manifest: Manifest, accepted: list[str]) -> Manifest:
+def _carried_on(stored: Manifest, manifest: Manifest) -> Manifest:
+    """It keeps the stored fingerprint until the run has tested whatever has changed."""
+    if not manifest.fingerprint:  # a table brings no simulator
+        return replace(
+            stored, definition=manifest.definition, settings=stored.settings | manifest.settings
+        )
+    return replace(
+        relocated(stored, manifest.simulator),
+        **{
+            key: getattr(manifest, key)
+            for key in ("kind", "bits", "definition", "seed", "settings")
+        },
+        fingerprint=stored.fingerprint or manifest.fingerprint,
+    )
+
+
+def _with_entry(manifest: Manifest) -> Manifest:
     versions = {"shapmill": __version__, "python": platform.python_version()}
     entry: dict[str, Any] = {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions | {name: version(name) for name in ("numpy", "distributed", "zarr")},
     }
-    return replace(
-        manifest, history=[*manifest.history, entry | ({"accepted": accepted} if accepted else {})]
-    )
+    return replace(manifest, history=[*manifest.history, entry])
 
 
 def bulleted(changes: list[str]) -> str:
@@ -108,14 +134,31 @@ def bulleted(changes: list[str]) -> str:
     return "".join(f"\n  - {change}" for change in shown)
 
 
+def changed_results(evidence: str, changes: Sequence[Change], is_reuse: bool) -> InputError:
+    """`evidence` is what a rerun gave; there is none if the simulator is random."""
+    found = f"no longer gives the stored results: {evidence.removesuffix('.')}."
+    if not evidence:
+        found = "is random, so no rerun can test it. --accept-changes takes your word instead."
+    causes = f"Since they were stored:{bulleted(list(map(str, changes)))}"
+    if not changes:
+        causes = (
+            "Something that it depends on has changed unseen, such as a database, a file that "
+            "compiled code opens, or the machine that runs it."
+        )
+    way_on = "leave out --reuse" if is_reuse else "start another store, with --store NEW"
+    return InputError(
+        f"The simulator {found}\n{causes}\nNothing has been mixed. Undo the change, or {way_on}."
+    )
+
+
 def _refusal(
     path: Path, of_study: list[str], of_model: list[str], has_simulator: bool
 ) -> InputError:
     ways = ["undo the change, to resume", "start another store, with --store NEW"]
-    if not of_model and has_simulator:
+    if has_simulator and not any(".py " in change or "command" in change for change in of_model):
         ways[1] += f" (add --reuse {path} to take the results that still apply)"
     if not of_study:
-        ways.append("add --accept-changes, if the edit only mends failures or alters no result")
+        ways.append("add --accept-changes, to have some stored results tested against the edit")
     return InputError(
         f"{path} holds results from before the {'study' if of_study else 'simulator'} changed:"
         f"{bulleted(of_study + of_model)}\nThe store is untouched. "

@@ -1,22 +1,26 @@
 """Where simulations run: in this process, on this machine's cores, or on a cluster."""
 
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from shapmill.core import checks
 from shapmill.core.errors import InputError, suggest
 from shapmill.execution.dask.fleet import Fleet
-from shapmill.execution.in_process import in_process_runner
+from shapmill.execution.in_process import InProcessRunner, in_process_runner
 from shapmill.execution.runner import Deliver, Runner
 from shapmill.execution.simulator.caller import Job
+from shapmill.execution.simulator.objects import GivenFunction
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from shapmill.execution.dask.jobs.settings import JobSettings
 
+# Given a job, whether it is too brief to start Dask for, a way to deliver, and the most tasks.
+OpenRunners = Callable[[Job, bool, Deliver, int], AbstractContextManager[Runner]]
 _CHOOSING_KEYS = ("kind", "address", "scheduler_file")
 
 
@@ -70,20 +74,45 @@ class Venue:
             return [f"Simulations will run on the workers of the scheduler at {place}."]
         return []
 
+    @property
+    def is_local(self) -> bool:
+        return self.client is None and self._table.keys().isdisjoint(_CHOOSING_KEYS)
+
     @contextmanager
-    def open(self, job: Job, deliver: Deliver, most_tasks: int) -> Iterator[Runner]:
+    def session(self) -> Iterator[OpenRunners]:
+        """Workers can be started again. This process keeps its one untouched copy of a model."""
+        here: list[InProcessRunner] = []
+
+        def open_runner(
+            job: Job, is_brief: bool, deliver: Deliver, most_tasks: int
+        ) -> AbstractContextManager[Runner]:
+            # Other threads would find their working directory moved.
+            is_guest = threading.current_thread() is not threading.main_thread()
+            can_leave = not isinstance(job.simulator.source, GivenFunction)
+            if self.is_in_process and not (is_guest and can_leave):
+                here[:] = here or [lasting.enter_context(in_process_runner(job))]
+                here[0].deliver = deliver
+                return nullcontext(here[0])
+            if self.is_in_process or is_brief:
+                from shapmill.execution.child.runner import child_runner
+
+                return child_runner(job, deliver)
+            return self._on_dask(job, deliver, most_tasks)
+
+        with ExitStack() as lasting:
+            yield open_runner
+
+    @contextmanager
+    def _on_dask(self, job: Job, deliver: Deliver, most_tasks: int) -> Iterator[Runner]:
         with ExitStack() as stack:
-            if self.is_in_process:
-                yield stack.enter_context(in_process_runner(job, deliver))
-                return
             if self.workers:  # on a cluster too, this is the most simulations at once
                 most = job.simulator.limits.concurrency or self.workers
-                job = _with_limits(job, concurrency=int(min(most, self.workers)))
+                job = job.with_limits(concurrency=int(min(most, self.workers)))
             if settings := self._job_settings(job):
                 from shapmill.execution.dask.jobs.fleet import job_fleet
 
                 fleet: Fleet = stack.enter_context(job_fleet(settings, job.known_seconds))
-                job = _with_limits(job, cores=settings.simulation_cores)
+                job = job.with_limits(cores=settings.simulation_cores)
             else:
                 fleet = stack.enter_context(self._standing_fleet(job, most_tasks))
             from shapmill.execution.dask.runner import dask_runner
@@ -124,8 +153,3 @@ class Venue:
         workers = self.workers or max(1, usable_cores() // limits.cores)
         count = min(int(workers), most_tasks, limits.concurrency or most_tasks)
         return local_fleet(count, bool(self._table.get("dashboard")))
-
-
-def _with_limits(job: Job, **changes: Any) -> Job:
-    limits = replace(job.simulator.limits, **changes)
-    return replace(job, simulator=replace(job.simulator, limits=limits))

@@ -17,7 +17,7 @@ from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, open_log
 from shapmill.api.reuse import reuse_results
 from shapmill.api.runners import Venue
-from shapmill.api.running import run_plan
+from shapmill.api.running import Run
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.specs import spec_from_arguments
 from shapmill.api.study_file import study_arguments
@@ -29,17 +29,26 @@ from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
+from shapmill.execution.observation.fingerprint import Fingerprint
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
-from shapmill.methods.plans.choice import Effort, check_effort, choose_plan, exact_size
+from shapmill.execution.verification.allowance import split_budget
+from shapmill.execution.verification.verifier import Brief
+from shapmill.methods.plans.choice import (
+    Effort,
+    check_effort,
+    choose_plan,
+    exact_size,
+    least_budget_like,
+)
 from shapmill.methods.plans.goal import too_wide
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.reports.result import Result
 from shapmill.store.files import require_store
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
-from shapmill.study.matching import translate
+from shapmill.study.matching import coalitions_naming, translate
 from shapmill.study.mixes import StudyMixer, switch_names
 
 if TYPE_CHECKING:
@@ -136,12 +145,24 @@ class Study:
             require_store(Path(reuse).expanduser())
         job, venue = self._job(analysis.seed), Venue.chosen(workers, client, cluster, self._cluster)
         with self._open(store, analysis, effort, accept_changes) as log:
-            self._take_known_results(log, reuse)
+            borrowed = self._take_known_results(log, reuse, accept_changes)
+            spending, most_reruns = _without_reruns(analysis, effort, log)
             endpoint_runs = 2 * len(analysis.comparisons) * len(analysis.spec.draws)
-            early_stop = EarlyStop(log.table(), endpoint_runs, needs_baseline=True)
             failed = ints_from_words(log.table().tasks.masks[log.table().failed])
-            make_plan = partial(choose_plan, analysis, effort, failed if retry_failed else [])
-            run_plan(job, make_plan, log, venue, early_stop, retry_failed, analysis.assumptions)
+            Run(
+                job,
+                partial(choose_plan, analysis, spending, failed if retry_failed else []),
+                log,
+                venue,
+                partial(EarlyStop, endpoint_runs=endpoint_runs, needs_baseline=True),
+                self._fingerprint,
+                Brief(
+                    accepts_changes=accept_changes, most_reruns=most_reruns, first_borrowed=borrowed
+                ),
+                retry_failed,
+                analysis.assumptions,
+                may_drop_borrowed=reuse is None,
+            ).finish()
             result = result_of(log.manifest, log.table())
         if effort.tolerance and (missed := too_wide(result.decomposition, effort.tolerance)):
             say(
@@ -173,7 +194,12 @@ class Study:
     def _job(self, seed: int) -> Job:
         if self._simulator is None:
             raise InputError("This study is a table of results, and has no simulator to run.")
-        return Job(self._simulator, StudyMixer(self.analysis.spec), seed)
+        spec = self.analysis.spec
+        return Job(self._simulator, StudyMixer(spec), seed, is_noise_welcome=spec.replicates > 1)
+
+    def _fingerprint(self) -> Fingerprint:
+        spec = self.analysis.spec
+        return self._job(0).simulator.fingerprint([spec.baseline, spec.scenarios])
 
     def _manifest(self, analysis: Analysis, planned: int | None = None) -> Manifest:
         simulator = self._job(analysis.seed).simulator
@@ -182,7 +208,7 @@ class Study:
             bits=switch_names(analysis.spec),
             definition=analysis.spec.to_record(),
             simulator=simulator_record(simulator),
-            fingerprint=simulator.fingerprint([analysis.spec.baseline, analysis.spec.scenarios]),
+            fingerprint=self._fingerprint(),
             seed=analysis.seed,
             settings=settings_of(analysis) | {"planned": planned},
         )
@@ -203,20 +229,39 @@ class Study:
             is_disposable=_is_false_start,
         )
 
-    def _take_known_results(self, log: Log, reuse: StorePath | None) -> None:
-        def take(store: StorePath) -> None:
-            ours = self.analysis.spec
+    def _take_known_results(self, log: Log, reuse: StorePath | None, accepts: bool) -> int | None:
+        """Returns the first row that came from elsewhere, if any did."""
+
+        def take(store: StorePath, accept_changes: bool) -> None:
             count = reuse_results(
-                store, log, lambda tasks, other: translate(tasks, spec_of(other), ours)
+                store,
+                log,
+                self._fingerprint(),
+                lambda tasks, other: translate(tasks, spec_of(other), self.analysis.spec),
+                lambda file, other: coalitions_naming(file, spec_of(other), folder),
+                accept_changes,
             )
             if count or store is reuse:
                 say(f"Reused {counted(count, 'simulation')} from {store}.")
 
+        folder, before = self._job(0).simulator.folder, len(log.table().status)
         if reuse is not None:
-            take(reuse)
+            take(reuse, accepts)
         if self._checked_store and self._checked_store.exists():
             with suppress(InputError):  # the model may well have changed since it was checked
-                take(self._checked_store)
+                take(self._checked_store, accept_changes=False)
+        return before if len(log.table().status) > before else None
+
+
+def _without_reruns(analysis: Analysis, effort: Effort, log: Log) -> tuple[Effort, int | None]:
+    """What a budget leaves for simulations, and for verification."""
+    if effort.budget is None:
+        return effort, None
+    stored, manifest = int((log.table().done | log.table().failed).sum()), log.manifest
+    least = max(least_budget_like(analysis, effort.budget), stored)
+    budget = split_budget(effort.budget, manifest.verification.runs, least, exact_size(analysis))
+    log.commit(replace(manifest, settings=manifest.settings | {"planned": budget.simulations}))
+    return replace(effort, budget=budget.simulations), budget.reruns
 
 
 def _is_false_start(_: Manifest, table: Table) -> bool:

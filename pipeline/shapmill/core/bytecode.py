@@ -20,16 +20,6 @@ def surroundings(function: FunctionType) -> dict[str, Any]:
     return found
 
 
-def imported_names(code: CodeType) -> Iterator[str]:
-    """Every module that its import statements could name."""
-    module = ""
-    for instruction in _instructions(code):
-        if instruction.opname == "IMPORT_NAME":
-            yield (module := instruction.argval)
-        elif instruction.opname == "IMPORT_FROM":
-            yield f"{module}.{instruction.argval}"
-
-
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     yield from dis.get_instructions(code)
     for constant in code.co_consts:

@@ -5,17 +5,18 @@ fails as a whole on one open file.
 """
 
 import copyreg
+import dis
 import hashlib
 import random
 from collections import deque
 from collections.abc import Iterator
-from functools import cached_property
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from functools import cached_property, partial
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from shapmill.core.bytecode import imported_names, surroundings
+from shapmill.core.bytecode import surroundings
 from shapmill.core.modules import is_importable
 
 CODE, VARIABLE = "code of ", "variable "
@@ -34,8 +35,7 @@ class Digester:
     """
 
     def __init__(self) -> None:
-        self.modules: set[str] = set()  # that the values would import
-        self.inlined_modules: set[str] = set()  # whose code counts by value instead
+        self.inlined_modules: set[str] = set()  # whose code counts by value
         self._waiting: deque[tuple[str, Any]] = deque()
         self._definitions: dict[int, tuple[int, Any]] = {}
 
@@ -46,6 +46,13 @@ class Digester:
         digester.digest(value)
         deque(digester.parts(), maxlen=0)
         return digester
+
+    @classmethod
+    def whole(cls, value: Any) -> str:
+        """One digest for a value and all its parts."""
+        digester = cls()
+        own = digester.digest(value)
+        return digester.digest([own, *((key, part) for key, _, part in digester.parts())])
 
     @property
     def definitions(self) -> list[Any]:
@@ -100,18 +107,17 @@ class Digester:
             case CodeType():
                 return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
             case ModuleType():
-                self.modules.add(value.__name__)
                 return ["module", value.__name__]
             case staticmethod(__func__=inner) | classmethod(__func__=inner):
                 return ["method", inner]
             case property(fget=inner) | cached_property(func=inner):
                 return ["property", inner]
         if callable(value) and is_importable(value):
-            self.modules.add(value.__module__)
             return [value.__module__, value.__qualname__]
         if isinstance(value, FunctionType | type):
             return ["definition", self._number(value)]
-        if callable(value) and hasattr(value, "__wrapped__"):  # caches and compilers
+        is_bound = isinstance(value, MethodType | partial) or type(value).__module__ == "__main__"
+        if callable(value) and hasattr(value, "__wrapped__") and not is_bound:  # caches, compilers
             return ["wrapper", value.__wrapped__]
         return []
 
@@ -130,9 +136,24 @@ class Digester:
         else:
             code = definition.__code__
             yield CODE + name, (code, definition.__defaults__, definition.__kwdefaults__)
-            self.modules.update(imported_names(code))
             own |= surroundings(definition)
         yield from ((VARIABLE + key, value) for key, value in own.items())
+
+
+class ModelDigester(Digester):
+    """Docstrings do not count. A stored parameter cannot use this, since its digest must last."""
+
+    def _code_contents(self, value: Any) -> list[Any]:
+        if not isinstance(value, CodeType):
+            return super()._code_contents(value)
+        steps = [
+            (
+                step.opname,
+                value.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.arg,
+            )
+            for step in dis.get_instructions(value)
+        ]
+        return [steps, value.co_names, value.co_varnames, value.co_exceptiontable]
 
 
 def _outline(value: Any, depth: int = 3) -> str:
@@ -155,12 +176,4 @@ def _pickled_contents(value: Any) -> list[Any]:
     return [list(part) if isinstance(part, Iterator) else part for part in recipe]
 
 
-def digest(value: Any) -> str:
-    digester = Digester()
-    own = digester.digest(value)
-    return digester.digest([own, *((key, part) for key, _, part in digester.parts())])
-
-
-def modules_behind(value: Any) -> set[str]:
-    """The modules whose code a value refers to."""
-    return Digester.of(value).modules - {"__main__"}
+digest = Digester.whole

@@ -4,7 +4,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +18,7 @@ def library_folders() -> list[str]:
     return [str(Path(folder).resolve()) for folder in (*folders, str(Path(__file__).parents[1]))]
 
 
-@cache
+@lru_cache(maxsize=2**14)
 def is_local(file: str) -> bool:
     """Whether a file is the user's own, rather than Python's, shapmill's or an installed one."""
     path = Path(file).resolve()

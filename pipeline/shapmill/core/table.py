@@ -1,7 +1,7 @@
 """Everything that has been simulated, wherever it is kept."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -69,6 +69,18 @@ class Table:
         return {
             scalars[column] for found in blank for column in found.tolist() if column in scalars
         }
+
+    def text_names(self) -> set[str]:
+        return {name for said in set(self.diagnostics.values()) for name, _ in said.texts}
+
+    def without(self, outputs: Collection[str]) -> "Table":
+        """With those outputs undefined throughout."""
+        is_blank = np.zeros(self.layout.width, dtype=np.bool_)
+        for name in outputs:
+            is_blank[self.layout.columns[name]] = True
+        return replace(
+            self, read_columns=lambda at: np.where(is_blank[at], np.nan, self.read_columns(at))
+        )
 
     def rows(self, which: Bools | Ints, with_values: bool = True) -> Rows:
         status = self.status[which]

@@ -5,21 +5,18 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from shapmill.core.errors import InputError
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import format_seconds
 from shapmill.execution.interrupts import was_interrupted
-from shapmill.execution.runner import DELIVERY_SECONDS, Deliver, Delivery, Results, stretches
-from shapmill.execution.simulator.caller import (
-    Caller,
-    Job,
-    Outcome,
-    SimulationFailedError,
-)
-from shapmill.execution.simulator.fingerprint import Fingerprint
-from shapmill.execution.simulator.here import loaded_here, printing_to_stderr
+from shapmill.execution.isolation.host import Host
+from shapmill.execution.isolation.measures import Isolation
+from shapmill.execution.observation.observer import Observations, Observer
+from shapmill.execution.runner import DELIVERY_SECONDS, Deliver, Delivery, Results, Wish, stretches
+from shapmill.execution.simulator.caller import Job, Outcome, SimulationFailedError
+from shapmill.execution.simulator.here import loading, printing_to_stderr, surroundings_of
 
 
 class InProcessRunner:
@@ -28,21 +25,24 @@ class InProcessRunner:
     slots = 1
     has_free_slot = True
 
-    def __init__(self, job: Job, caller: Caller, deliver: Deliver) -> None:
-        self._caller, self._deliver = caller, deliver
+    def __init__(self, job: Job, host: Host) -> None:
+        self.deliver: Deliver = lambda _: None
+        self._host = host
         self._timeout = job.simulator.limits.timeout
         self._lock = threading.Lock()
         self._undelivered: Tasks | None = None
-        self._outcomes: deque[tuple[Outcome, Fingerprint]] = deque()
+        self._outcomes: deque[Outcome] = deque()
+        self._news = deque([host.observer.take_news()])
 
-    def submit(self, tasks: Tasks, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def submit(self, tasks: Tasks, seconds: float, isolation: Isolation, workers: Wish) -> None:
+        deadline, observer = time.monotonic() + seconds, self._host.observer
         self._undelivered = tasks
-        outcomes = self._caller.outcomes(tasks)
         try:
-            with printing_to_stderr():
+            with printing_to_stderr(), closing(self._host.outcomes(tasks, isolation)) as outcomes:
                 while outcome := self._next(outcomes):
-                    self._outcomes.append((outcome, self._caller.files.news()))
+                    if observer.has_news:
+                        self._news.append(observer.take_news())
+                    self._outcomes.append(outcome)
                     if time.monotonic() > deadline:
                         break
         finally:
@@ -56,11 +56,13 @@ class InProcessRunner:
             if self._undelivered is None or not (self._outcomes or hand_back):
                 return
             ended = [self._outcomes.popleft() for _ in range(len(self._outcomes))]
-            files = {key: digest for _, news in ended for key, digest in news.items()}
-            results = Results(stretches(o for o, _ in ended), files, self._caller.takes_seed)
+            news = Observations()
+            while self._news:
+                news.add(self._news.popleft())
+            results = Results(stretches(ended), news, self._host.caller.takes_seed)
             finished, rest = self._undelivered[: len(results)], self._undelivered[len(results) :]
             self._undelivered = None if hand_back else rest
-            self._deliver(Delivery(finished, results, [rest] if hand_back else []))
+            self.deliver(Delivery(finished, results, [rest] if hand_back else []))
 
     def _next(self, outcomes: Iterator[Outcome]) -> Outcome | None:
         """What a simulator returns after catching an interrupt or a timeout is no result."""
@@ -77,19 +79,26 @@ class InProcessRunner:
 
 
 @contextmanager
-def in_process_runner(job: Job, deliver: Deliver) -> Iterator[InProcessRunner]:
-    with loaded_here(job) as caller:
-        runner, stop = InProcessRunner(job, caller, deliver), threading.Event()
+def in_process_runner(job: Job) -> Iterator[InProcessRunner]:
+    runners: list[InProcessRunner] = []
+    stop = threading.Event()
 
-        def deliver_regularly() -> None:
-            while not stop.wait(DELIVERY_SECONDS):
+    def deliver_regularly() -> None:
+        while not stop.wait(DELIVERY_SECONDS):
+            for runner in runners:
                 runner.flush()
 
-        threading.Thread(target=deliver_regularly, daemon=True).start()
-        try:
-            yield runner
-        finally:
-            stop.set()
+    threading.Thread(target=deliver_regularly, daemon=True).start()
+    with ExitStack() as stack:
+        stack.callback(stop.set)
+        stack.enter_context(surroundings_of(simulator := job.simulator))
+        observer = Observer(simulator.search_path, job.began, watches_folder=simulator.is_python)
+        stack.callback(observer.close)
+        others = frozenset(each.ident for each in threading.enumerate()) - {threading.get_ident()}
+        with loading():
+            host = stack.enter_context(closing(Host(job, observer, bystanders=others)))
+        runners.append(InProcessRunner(job, host))
+        yield runners[0]
 
 
 @contextmanager

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from typing import Protocol
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Floats, Ints
 from shapmill.core.outputs import Layout
-from shapmill.core.tasks import Failure, Tasks
+from shapmill.core.tasks import Diagnostics, Failure, Tasks
+from shapmill.execution.isolation.measures import Isolation
+from shapmill.execution.observation.observer import Observations
 from shapmill.execution.simulator.caller import Outcome
-from shapmill.execution.simulator.fingerprint import Fingerprint
 
 # The longest that a finished simulation waits before it is sent on its way to the store.
 DELIVERY_SECONDS = 0.2
@@ -24,13 +25,21 @@ class Stretch:
     ending: Layout | Failure
     values: Floats  # (simulations, columns)
     seconds: Floats
+    traces: Ints
+    diagnostics: dict[int, Diagnostics]  # by position
 
 
 @dataclass(frozen=True)
 class Results:
     stretches: list[Stretch] = field(default_factory=list)
-    files: Fingerprint = field(default_factory=dict)  # as the simulator's process found them
+    observations: Observations = field(default_factory=Observations)
     takes_seed: bool = False
+    process: str = ""  # tells the simulator's processes apart
+    worker: str = ""
+
+    @property
+    def traces(self) -> Ints:
+        return np.concatenate([np.empty(0, np.int64), *(each.traces for each in self.stretches)])
 
     def __len__(self) -> int:
         return sum(len(stretch.seconds) for stretch in self.stretches)
@@ -39,12 +48,15 @@ class Results:
 def stretches(outcomes: Iterable[Outcome]) -> list[Stretch]:
     found = []
     for ending, alike in groupby(outcomes, key=lambda outcome: outcome.ending):
-        _, values, seconds, counts = zip(*alike, strict=True)
+        _, values, seconds, counts, traces, said = zip(*alike, strict=True)
         if isinstance(ending, Failure):
             rows = np.empty((sum(counts), 0))
         else:
             rows = np.array(values) if np.ndim(values[0]) == 1 else np.vstack(values)
-        found.append(Stretch(ending, rows, np.repeat(np.divide(seconds, counts), counts)))
+        each = np.repeat(np.divide(seconds, counts), counts)
+        by_row = enumerate(chain.from_iterable(map(repeat, said, counts))) if any(said) else ()
+        diagnostics = {row: one for row, one in by_row if one}
+        found.append(Stretch(ending, rows, each, np.repeat(traces, counts), diagnostics))
     return found
 
 
@@ -56,6 +68,7 @@ class Delivery:
 
 
 Deliver = Callable[[Delivery], None]
+Wish = Callable[[str], bool] | None  # for some workers rather than others
 
 
 class Runner(Protocol):
@@ -68,7 +81,7 @@ class Runner(Protocol):
     @property
     def has_free_slot(self) -> bool: ...
 
-    def submit(self, tasks: Tasks, seconds: float) -> None:
+    def submit(self, tasks: Tasks, seconds: float, isolation: Isolation, workers: Wish) -> None:
         """Run a batch in order. After `seconds`, hand back the tasks that have not started."""
 
     def maintain(self, work_left: int) -> str:

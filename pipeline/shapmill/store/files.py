@@ -99,6 +99,11 @@ def is_unused(path: Path) -> bool:
     )
 
 
+def holds_store(folder: str | Path) -> bool:
+    """A quick look, for walks that pass stores by."""
+    return os.path.lexists(Path(folder, STUDY, METADATA))
+
+
 def is_store(path: Path) -> bool:
     root, spare = _copies(path, "")
     return spare.is_file() or (root.is_file() and b"shapmill_format" in root.read_bytes())

@@ -12,12 +12,13 @@ from shapmill.store.files import FORMAT, STUDY, read_group, write_group
 class Verification:
     """What running stored coalitions again has shown."""
 
-    checked: int | None = None  # the rows before this one have passed; None if that is unknown
+    checked: int = 0  # the rows before this one have passed
     runs: int = 0  # which count against a budget
     withdrawn: list[list[int]] = field(default_factory=list)  # ranges of rows
     isolation: dict[str, Any] = field(default_factory=dict)  # what the simulator proved to need
     gaps: dict[str, float] = field(default_factory=dict)  # by output: how far reruns were off
-    is_random: bool = False  # so that reruns can show nothing
+    unrepeatable: list[str] = field(default_factory=list)  # outputs, such as a timing
+    is_random: bool = False  # all of it, so that reruns can show nothing
     verdict: str = ""  # why a run was stopped
     circumstances: str = ""  # a digest of all that would have to change for another try
 
@@ -34,6 +35,7 @@ class Manifest:
     # For each input that only some coalitions read: the bits set in all of those, and in any.
     readers: dict[str, list[int]] = field(default_factory=dict)
     verification: Verification = Verification()
+    is_observed: bool = True  # the first release inferred a fingerprint from source text
     seed: int = 0
     takes_seed: bool = False
     settings: dict[str, Any] = field(default_factory=dict)  # may change from run to run
@@ -61,5 +63,6 @@ def read_manifest(store: Path, root: dict[str, Any]) -> Manifest:
         for output in root["outputs"]
     )
     attributes = read_group(store, STUDY)[0]
+    attributes.setdefault("is_observed", False)
     verification = Verification(**attributes.pop("verification", {}))
     return Manifest(**attributes, verification=verification, layout=Layout(outputs))

@@ -1,5 +1,7 @@
 """Finding, among another study's simulations, those with the parameters of one of ours."""
 
+import os
+import pathlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -31,6 +33,23 @@ def translate(tasks: Tasks, theirs: Spec, ours: Spec) -> tuple[Ints, Tasks]:
         for name in source.mixes.baseline | target.mixes.baseline:
             is_ours[rows] &= _holds((name,), same, source, target)
     return np.flatnonzero(is_ours), Tasks(words_from_members(members), tasks.draws)[is_ours]
+
+
+def coalitions_naming(file: str, spec: Spec, folder: pathlib.Path) -> tuple[int, int] | None:
+    """If one group decides whether a parameter names this file: the bits always set, and ever."""
+
+    def names_it(value: Any) -> bool:
+        if isinstance(value, dict | list | tuple):
+            return any(map(names_it, value.values() if isinstance(value, dict) else value))
+        is_name = isinstance(value, str | pathlib.PurePath)
+        return is_name and os.path.normpath(folder / value) == os.path.normpath(folder / file)
+
+    mixes = Mixes(spec)
+    at_start = names_it(mixes.baseline)
+    bits = [b for b in range(spec.n_bits) if names_it(mixes.parameters(1 << b)) != at_start]
+    if len(bits) != 1:
+        return None
+    return (0, ~(1 << bits[0])) if at_start else (1 << bits[0], -1)
 
 
 class _Side:

@@ -10,10 +10,12 @@ from typing import Any
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import format_seconds
-from shapmill.execution.child.process import Child, Shipment, describe_death
+from shapmill.execution.child.endings import describe_death
+from shapmill.execution.child.process import Child, Shipment
+from shapmill.execution.isolation.measures import Isolation
+from shapmill.execution.observation.observer import Observations
 from shapmill.execution.runner import DELIVERY_SECONDS, Results, stretches
 from shapmill.execution.simulator.caller import Outcome
-from shapmill.execution.simulator.fingerprint import Fingerprint
 
 # A batch system ends a job by signalling all its processes. If the worker is gone within this
 # time, the child's death is never reported, and so never counts as the simulation's failure.
@@ -35,13 +37,15 @@ class Update:
 
 
 class Batch:
-    def __init__(self, child: Child, shipment: Shipment, tasks: Tasks, seconds: float) -> None:
+    def __init__(
+        self, child: Child, shipment: Shipment, tasks: Tasks, seconds: float, isolation: Isolation
+    ) -> None:
         self.child_is_reusable = False
         self._child, self._shipment = child, shipment
-        self._tasks, self._seconds = tasks, seconds
+        self._tasks, self._seconds, self._isolation = tasks, seconds, isolation
         self._outcomes: list[Outcome] = []
         self._arrivals: list[float] = []  # of the outcomes
-        self._files: Fingerprint = {}
+        self._observations = Observations()
         self._warnings: list[str] = []
         self._ending: Layout | Failure = Layout(())
         self._load_error: str | None = None
@@ -75,7 +79,7 @@ class Batch:
     def _start(self) -> None:
         self._call_started = time.monotonic()
         self._deadline = self._call_started + self._seconds
-        self._child.send(self._tasks, self._deadline)
+        self._child.send(self._tasks, self._deadline, self._isolation)
 
     def _follow(self, until: float) -> None:
         timeout = self._shipment.limits.timeout or math.inf
@@ -99,21 +103,23 @@ class Batch:
     def _handle(self, kind: str, content: list[Any]) -> None:
         match kind:
             case "outcome":
-                ending, values, seconds, count = content
+                ending, *rest = content
                 self._ending = ending or self._ending
-                self._add(Outcome(self._ending, values, seconds, count))
+                self._add(Outcome(self._ending, *rest))
                 self._call_started, self._warnings = time.monotonic(), []
             case "warning":
                 self._warnings.append(content[0])
-            case "files":
-                self._files.update(content[0])
+            case "observed":
+                self._observations.add(content[0])
+            case "calling":
+                self._child.fork = content[0]
             case "ready":
                 self._child.is_ready, self._child.takes_seed = True, content[0]
                 self._start()
             case "broken":
                 self._load_error, self._is_over = content[0], True
             case "end":
-                self.child_is_reusable = self._is_over = True
+                self.child_is_reusable, self._is_over = content[0], True
 
     def _enforce_limits(self) -> None:
         self._child.trim_output()
@@ -159,6 +165,9 @@ class Batch:
         return replace(self._update(is_last=True), load_error=None, was_evicted=True)
 
     def _update(self, is_last: bool = False) -> Update:
-        results = Results(stretches(self._outcomes), self._files, self._child.takes_seed)
-        self._outcomes, self._arrivals, self._files = [], [], {}
+        child = self._child
+        results = Results(
+            stretches(self._outcomes), self._observations, child.takes_seed, child.mark
+        )
+        self._outcomes, self._arrivals, self._observations = [], [], Observations()
         return Update(results, self._kept, is_last, self._load_error)

@@ -9,14 +9,17 @@ import tempfile
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import psutil
 
 from shapmill.core.tasks import Failure, Status
 from shapmill.execution.child.channel import Inbox, send, tail
+from shapmill.execution.child.endings import users_stack
 from shapmill.execution.child.lifeline import MARK, kill_marked, kill_tree
+from shapmill.execution.simulator.caller import Job
+from shapmill.execution.simulator.memory import pack_with_memory
 from shapmill.execution.simulator.simulator import Limits
 
 # The watcher forks before numpy is imported, while the process is small and has one thread.
@@ -39,19 +42,36 @@ _MOST_OUTPUT_BYTES = 2**24
 class Shipment:
     """A job as it travels. Only the child unpacks it, since that runs the user's code."""
 
-    folder: str
-    search_path: list[str]
+    search_path: list[str]  # the study's folder first
     packed_job: bytes
     limits: Limits
     vectorized: bool
-    may_be_evicted: bool = False
+    began: float
+    is_private: bool
+    is_python: bool
+    may_be_evicted: bool
+
+    @classmethod
+    def of(cls, job: Job, may_be_evicted: bool = False) -> Self:
+        simulator = job.simulator
+        return cls(
+            simulator.search_path,
+            pack_with_memory(replace(job, known_seconds=())),
+            simulator.limits,
+            simulator.vectorized,
+            job.began,
+            job.is_private,
+            simulator.is_python,
+            may_be_evicted,
+        )
 
 
 class Child:
     def __init__(self, shipment: Shipment) -> None:
         self.is_ready = self.takes_seed = False
+        self.fork: int | None = None  # in which the present call is being made
         self._output, self._stacks = _scratch_file(), _scratch_file()
-        self._mark = uuid.uuid4().hex
+        self.mark = uuid.uuid4().hex
         threads = dict.fromkeys(_THREAD_VARIABLES, str(shipment.limits.cores))
         their_lifeline, self._lifeline = os.pipe()
         their_requests, self._requests = os.pipe()
@@ -64,12 +84,13 @@ class Child:
             stderr=self._output,
             pass_fds=[*theirs, self._stacks],
             start_new_session=True,
-            env=os.environ | threads | {MARK: self._mark},
+            env=os.environ | threads | {MARK: self.mark},
         )
         for descriptor in theirs:
             os.close(descriptor)
         self._inbox = Inbox(self._replies)
-        self.send(shipment.folder, shipment.search_path, shipment.packed_job)
+        setup = shipment.search_path, shipment.began, shipment.is_private, shipment.is_python
+        self.send(*setup, shipment.packed_job)
 
     def send(self, *message: Any) -> None:
         with suppress(BrokenPipeError):  # its death is noticed when its reply is awaited
@@ -89,7 +110,7 @@ class Child:
     def memory_in_use(self) -> int:
         total = 0
         with suppress(psutil.Error):
-            process = psutil.Process(self._process.pid)
+            process = psutil.Process(self.fork or self._process.pid)
             for member in (process, *process.children(recursive=True)):
                 total += member.memory_info().rss
         return total
@@ -104,12 +125,10 @@ class Child:
     def failure(self, status: Status, message: str, warnings: list[str]) -> Failure:
         """The evidence on a simulation that has killed the child, or is about to be killed."""
         if self.exit_code is None:
-            self._process.send_signal(signal.SIGUSR2)  # asks where it is
+            with suppress(ProcessLookupError):
+                os.kill(self.fork or self._process.pid, signal.SIGUSR2)  # asks where it is
             time.sleep(0.1)
-        lines = tail(self._stacks).partition("\nExtension modules:")[0].splitlines()
-        own = ("shapmill/execution", '"<string>"')
-        stack = "\n".join(line for line in lines if not any(part in line for part in own))
-        return Failure(status, message, stack, warnings, tail(self._output))
+        return Failure(status, message, users_stack(self._stacks), warnings, tail(self._output))
 
     def close(self, patience: float = 0) -> None:
         """With some patience, an idle simulator gets to flush its files."""
@@ -117,19 +136,10 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
         kill_tree(self._process.pid)
-        kill_marked(self._mark)
+        kill_marked(self.mark)
         self._process.wait()
         for descriptor in (self._lifeline, self._replies, self._output, self._stacks):
             os.close(descriptor)
-
-
-def describe_death(exit_code: int) -> tuple[Status, str]:
-    if exit_code >= 0:
-        return Status.EXIT, f"The simulator exited with status {exit_code}."
-    if exit_code == -signal.SIGKILL:
-        return Status.OUT_OF_MEMORY, "Killed by SIGKILL, most likely for running out of memory."
-    name = signal.Signals(-exit_code).name if -exit_code in set(signal.Signals) else -exit_code
-    return Status.CRASH, f"Crashed with signal {name} ({signal.strsignal(-exit_code)})."
 
 
 def _scratch_file() -> int:

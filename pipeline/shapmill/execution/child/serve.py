@@ -9,12 +9,18 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from shapmill.core.tasks import Failure, Tasks
+from shapmill.core.tasks import Failure
 from shapmill.execution.child.channel import Inbox, send, tail
-from shapmill.execution.simulator.caller import Caller, load_error
+from shapmill.execution.child.endings import users_stack
+from shapmill.execution.isolation.folders import PrivateFolder
+from shapmill.execution.isolation.host import Host
+from shapmill.execution.observation import audit
+from shapmill.execution.observation.observer import Observer
+from shapmill.execution.simulator.caller import Job, load_error
 
 # A driver killed while using a shared cluster cannot say that it is done.
 _IDLE_SECONDS = 3600
@@ -30,14 +36,29 @@ def serve(requests: int, replies: int, stacks: int) -> None:
     output, messages = os.dup(1), _messages(Inbox(requests))
     for setup in messages:
         try:
-            caller = _load(replies, *setup)
+            host, private = _load(replies, *setup)
         except BaseException as error:
             send(replies, "broken", load_error(error))
             return
-        send(replies, "files", caller.files.news())
-        send(replies, "ready", caller.takes_seed)
-        for tasks, deadline in messages:
-            _run(caller, tasks, deadline, replies, output)
+        send(replies, "observed", host.observer.take_news())
+        send(replies, "ready", host.caller.takes_seed)
+        for tasks, deadline, isolation in messages:
+            previous, left, is_late = None, len(tasks), False
+            for outcome in host.outcomes(tasks, isolation):
+                ending, left = outcome.ending, left - outcome.tasks
+                if isinstance(ending, Failure):
+                    ending = _with_evidence(ending, output, stacks)
+                if os.lseek(output, 0, os.SEEK_END):
+                    os.ftruncate(output, 0)
+                if private:
+                    private.publish()
+                if host.observer.has_news:
+                    send(replies, "observed", host.observer.take_news())
+                send(replies, "outcome", None if ending is previous else ending, *outcome[1:])
+                previous = ending
+                if is_late := time.monotonic() > deadline:
+                    break
+            send(replies, "end", not left or is_late)  # else it has been used, and cannot fork
 
 
 def _messages(inbox: Inbox) -> Iterator[Any]:
@@ -48,25 +69,35 @@ def _messages(inbox: Inbox) -> Iterator[Any]:
             idle_since = time.monotonic()
 
 
-def _load(replies: int, folder: str, search_path: list[str], packed_job: bytes) -> Caller:
+def _load(
+    replies: int,
+    search_path: list[str],
+    began: float,
+    is_private: bool,
+    is_python: bool,
+    job: bytes,
+) -> tuple[Host, PrivateFolder | None]:
+    private = PrivateFolder(Path(search_path[0])) if is_private else None
+    if private:
+        search_path = list(map(private.moved, search_path))
+        audit.on_append = private.share
     with suppress(OSError):  # a function sent by value needs no shared file system
-        os.chdir(folder)
+        os.chdir(search_path[0])
     sys.path[:0] = search_path
     del sys.argv[1:]
-    return Caller(pickle.loads(packed_job), lambda text: send(replies, "warning", text))
+    observer = Observer(search_path, began, watches_folder=is_python)
+    with audit.listening():
+        unpacked: Job = pickle.loads(job)
+    if private:
+        unpacked = replace(unpacked, simulator=unpacked.simulator.moved(search_path))
+    return Host(unpacked, observer, partial(send, replies)), private
 
 
-def _run(caller: Caller, tasks: Tasks, deadline: float, replies: int, output: int) -> None:
-    previous = None
-    for ending, values, seconds, count in caller.outcomes(tasks):
-        if isinstance(ending, Failure) and not ending.output_tail:
-            ending = replace(ending, output_tail=tail(output))
-        if os.lseek(output, 0, os.SEEK_END):
-            os.ftruncate(output, 0)
-        if news := caller.files.news():
-            send(replies, "files", news)
-        send(replies, "outcome", None if ending is previous else ending, values, seconds, count)
-        previous = ending
-        if time.monotonic() > deadline:
-            break
-    send(replies, "end")
+def _with_evidence(failure: Failure, output: int, stacks: int) -> Failure:
+    stack = users_stack(stacks)  # of a fork that crashed
+    os.ftruncate(stacks, 0)
+    return replace(
+        failure,
+        traceback=failure.traceback or stack,
+        output_tail=failure.output_tail or tail(output),
+    )

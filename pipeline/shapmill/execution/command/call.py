@@ -1,11 +1,13 @@
 """One simulation by a command: write its inputs, run it, and read its outputs."""
 
 import math
+import re
 import shlex
 import signal
-import tempfile
 import time
+import warnings
 import weakref
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,10 @@ from shapmill.core.mixer import Parameters
 from shapmill.core.tasks import Failure, Status
 from shapmill.core.units import format_seconds
 from shapmill.execution.child.batch import GRACE_SECONDS
-from shapmill.execution.child.process import describe_death
+from shapmill.execution.child.endings import describe_death
 from shapmill.execution.command import failed_runs
 from shapmill.execution.command.command import Command
-from shapmill.execution.command.janitor import Janitor
+from shapmill.execution.command.janitor import scratch_folder
 from shapmill.execution.command.launch import Ending, find_program, launch
 from shapmill.execution.command.outputs import read_outputs
 from shapmill.execution.command.placeholders import (
@@ -31,13 +33,17 @@ from shapmill.execution.command.placeholders import (
     read_template,
     write_text,
 )
-from shapmill.execution.command.study_files import SCRATCH_PREFIX
-from shapmill.execution.command.workspace import Workspace, remove_folder
-from shapmill.execution.simulator.caller import SimulationFailedError
+from shapmill.execution.command.workspace import Workspace
+from shapmill.execution.observation import audit
+from shapmill.execution.simulator.caller import MOST_WARNINGS, PrintedWarning, SimulationFailedError
 from shapmill.execution.simulator.returns import BadOutputError
 
 _PARAMS_FILE, _OUTPUTS_FILE = "shapmill-params.json", "shapmill-outputs.json"
 _TAIL_CHARACTERS = 4000
+# R puts the warning itself on the next line.
+_WARNING = re.compile(
+    r"^.*\b(warning\b|were \d+ warnings).*?(:\n.*)?$", re.IGNORECASE | re.MULTILINE
+)
 _ENDING_A_JOB = (signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGHUP)
 # A shell reports its child's signal as 128 more.
 _KILLED_FROM_OUTSIDE = {code for number in _ENDING_A_JOB for code in (-number, 128 + number)}
@@ -50,9 +56,7 @@ class CommandCall:
         self._command, self._folder, self._timeout = command, folder, timeout or math.inf
         self._templates = {to: read_template(folder / at) for at, to in command.templates.items()}
         self._outputs = command.outputs or _OUTPUTS_FILE
-        scratch = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX)).resolve()
-        self._janitor = Janitor(scratch)
-        weakref.finalize(self, _clean_up, scratch, self._janitor)
+        scratch, self._janitor = scratch_folder(self)
         self._workspace = Workspace(
             folder, scratch, {_PARAMS_FILE, self._outputs, *self._templates}
         )
@@ -64,10 +68,24 @@ class CommandCall:
             find_program(command.arguments[0], self._workspace.path, folder)
 
     def unseeded(self, parameters: Parameters) -> Any:
-        return self._simulate(parameters, {})
+        return self._observed(parameters, {})
 
     def seeded(self, parameters: Parameters, seed: int) -> Any:
-        return self._simulate(parameters, {SEED: seed})
+        return self._observed(parameters, {SEED: seed})
+
+    def _observed(self, parameters: Parameters, seed: dict[str, int]) -> Any:
+        with audit.deafened():
+            try:
+                return self._simulate(parameters, seed)
+            finally:
+                self._workspace.reset()
+                self._report_reads()
+
+    def _report_reads(self) -> None:
+        seen, (read, perhaps_read) = audit.sightings(), self._workspace.take_reads()
+        seen.read |= read.keys()
+        seen.perhaps_read |= perhaps_read
+        seen.copied |= read
 
     def _simulate(self, parameters: Parameters, seed: dict[str, int]) -> Any:
         here = self._workspace.alias
@@ -78,6 +96,7 @@ class CommandCall:
         ending = self._run(
             arguments, inputs | {_PARAMS_FILE: as_json(parameters) + "\n"}, self._timeout
         )
+        _pass_on_warnings(ending.log)
         if ending.exit_code is None:
             status, reason = Status.TIMEOUT, f"Still running after {format_seconds(self._timeout)}."
         elif ending.exit_code:
@@ -102,22 +121,26 @@ class CommandCall:
             )
         self._workspace.keep_changes()
         self._workspace.reset()
+        self._report_reads()
 
     def _run(self, arguments: list[str], inputs: dict[str, str], timeout: float) -> Ending:
         workspace, leases = self._workspace, self._workspace.leases
+        audit.sightings().took_whole_environment = True
+        program = find_program(arguments[0], workspace.path, self._folder)
+        audit.sightings().named |= workspace.originals_named([program, *arguments[1:]])
         while True:
-            workspace.stop_sharing(leases.wanted_for_writing())
-            workspace.reset()
             for name, text in inputs.items():
                 write_text(workspace.path / name, text)
             ending = launch(
-                [find_program(arguments[0], workspace.path, self._folder), *arguments[1:]],
+                [program, *arguments[1:]],
                 workspace.path,
                 self._janitor,
                 lambda seconds: seconds >= timeout or bool(leases.wanted_for_writing()),
             )
             if ending.exit_code == 0 or not leases.wanted_for_writing():
                 return ending
+            workspace.stop_sharing(leases.wanted_for_writing())
+            workspace.reset()
 
 
 def _wait_for_job_to_end(ending: Ending) -> None:
@@ -132,6 +155,6 @@ def _wait_for_job_to_end(ending: Ending) -> None:
         time.sleep(min(GRACE_SECONDS, ending.seconds))
 
 
-def _clean_up(scratch: Path, janitor: Janitor) -> None:
-    remove_folder(scratch)
-    janitor.dismiss()
+def _pass_on_warnings(log: str) -> None:
+    for match in islice(_WARNING.finditer(log), MOST_WARNINGS):
+        warnings.warn(" ".join(match[0].split()), PrintedWarning, stacklevel=1)

@@ -2,8 +2,13 @@
 
 import os
 import subprocess
+import tempfile
+import weakref
 from contextlib import suppress
 from pathlib import Path
+
+from shapmill.execution.command.study_files import SCRATCH_PREFIX
+from shapmill.execution.command.workspace import remove_folder
 
 # It leaves our process tree and session, so that what kills us misses it. When the pipe closes it
 # kills the last process group that it was told of, and removes the folder.
@@ -39,3 +44,12 @@ class Janitor:
 
     def dismiss(self) -> None:
         os.close(self._pipe)
+
+
+def scratch_folder(owner: object) -> tuple[Path, Janitor]:
+    """A temporary folder that lasts no longer than `owner`, or this process."""
+    scratch = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX)).resolve()
+    janitor = Janitor(scratch)
+    weakref.finalize(owner, janitor.dismiss)
+    weakref.finalize(owner, remove_folder, scratch)
+    return scratch, janitor

@@ -1,17 +1,16 @@
 """A command as a simulator's source."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from shapmill.core.digest import digest
 from shapmill.core.errors import InputError, listing
 from shapmill.execution.command.call import CommandCall
 from shapmill.execution.command.command import Command
-from shapmill.execution.command.includes import files_used
 from shapmill.execution.command.placeholders import (
     OUTPUTS,
     PARAMS,
@@ -21,7 +20,8 @@ from shapmill.execution.command.placeholders import (
     names_in,
     read_template,
 )
-from shapmill.execution.simulator.fingerprint import Fingerprint, files_fingerprint
+from shapmill.execution.observation import audit
+from shapmill.execution.observation.fingerprint import Fingerprint, files_fingerprint
 from shapmill.study.parameters import changed_paths, dotted
 from shapmill.study.spec import Spec
 
@@ -39,34 +39,33 @@ class CommandSource:
                 'argument, or name the file that it writes, as in outputs = "results.csv".'
             )
 
+    @property
+    def _templates(self) -> list[Path]:
+        return [self.folder / name for name in self.command.templates]
+
     @cached_property
     def _names(self) -> set[str]:
-        templates = (read_template(self.folder / name) for name in self.command.templates)
+        templates = map(read_template, self._templates)
         return {name for text in (*self.command.arguments, *templates) for name in names_in(text)}
 
     @property
     def import_folders(self) -> list[Path]:
         return []
 
-    @property
-    def reread_files(self) -> list[Path]:
-        command = self.command
-        commands = filter(None, [command.arguments, command.build])
-        written = {*command.templates.values(), command.outputs or ""} - set(command.templates)
-        if command.build and not Path(command.arguments[0]).suffix:
-            written.add(command.arguments[0])  # its sources count, and not one compiled by hand
-        files = files_used(self.folder, commands, command.templates)
-        return sorted(files - {self.folder / name for name in written})
-
     def record(self) -> dict[str, Any]:
         return self.command.settings()
 
     def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
-        files = files_fingerprint(self.reread_files, search_path)
+        files = files_fingerprint(self._templates, search_path)
         return {"command": digest(self.command.settings())} | files
 
+    def moved(self, folder: Path) -> Self:
+        return replace(self, folder=folder)
+
     def load(self) -> Callable[..., Any]:
-        call = CommandCall(self.command, self.folder, self.timeout)
+        audit.sightings().read.update(map(str, self._templates))
+        with audit.deafened():
+            call = CommandCall(self.command, self.folder, self.timeout)
         return call.seeded if SEED in self._names else call.unseeded
 
     def check_parameters(self, spec: Spec) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from shapmill.core.errors import InputError
-from shapmill.store.files import METADATA, STUDY
+from shapmill.store.files import holds_store
 
 FAILED_RUNS = "shapmill-failed"
 SCRATCH_PREFIX = "shapmill-run-"
@@ -35,10 +35,27 @@ def list_files(folder: Path, entered: Collection[str] = ()) -> Listing:
     return listing
 
 
+def can_be_copied(folder: Path) -> bool:
+    try:
+        list_files(folder)
+    except (InputError, OSError):
+        return False
+    return True
+
+
 def is_shared_folder(path: Path) -> bool:
     """Whether no run is going to write in it, so that one link can stand for all its files."""
-    is_tool = path.name in _TOOLS or any(os.path.lexists(path / m) for m in _ENVIRONMENT_MARKS)
-    return is_tool or is_read_only(path)
+    return _is_tool(path) or is_read_only(path)
+
+
+def is_users_folder(path: str) -> bool:
+    """Whether it could hold a model or its data."""
+    folder = Path(path)
+    return not (folder.name.startswith(".") or _is_left_out(folder) or _is_tool(folder))
+
+
+def _is_tool(folder: Path) -> bool:
+    return folder.name in _TOOLS or any(os.path.lexists(folder / m) for m in _ENVIRONMENT_MARKS)
 
 
 def is_read_only(path: Path) -> bool:
@@ -64,5 +81,4 @@ def _walk(
 
 
 def _is_left_out(folder: Path) -> bool:
-    is_store = os.path.lexists(folder / STUDY / METADATA)
-    return is_store or folder.name in _LEFT_OUT or folder.name.startswith(SCRATCH_PREFIX)
+    return holds_store(folder) or folder.name in _LEFT_OUT or folder.name.startswith(SCRATCH_PREFIX)

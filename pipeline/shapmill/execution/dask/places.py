@@ -74,11 +74,15 @@ class Places:
             self._open.pop()
         return len(self._open)
 
-    def take(self) -> Place | None:
+    def take(self, wish: Callable[[str], bool] | None = None) -> Place | None:
         if not self.count_open():
             return None
-        self._open[-1].busy += 1
-        return self._open.pop()
+        wished = (
+            i for i, p in enumerate(self._open) if wish and wish(p.address) and self.is_usable(p)
+        )
+        place = self._open.pop(next(wished, -1) if wish else -1)
+        place.busy += 1
+        return place
 
     def take_fresh(self, alone: bool) -> Place | None:
         now = time.monotonic()

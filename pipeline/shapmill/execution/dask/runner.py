@@ -27,9 +27,9 @@ from shapmill.execution.dask.fleet import Fleet
 from shapmill.execution.dask.losses import Cause, Losses
 from shapmill.execution.dask.places import Durations, Place, Places
 from shapmill.execution.dask.task import end_run, run_batch
-from shapmill.execution.runner import Deliver, Delivery, Results
+from shapmill.execution.isolation.measures import Isolation
+from shapmill.execution.runner import Deliver, Delivery, Results, Wish
 from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.packing import pack
 
 _STOP_SECONDS = 3
 _SPARE_SECONDS = 10  # for which a worker must be needless before its job is given back
@@ -50,14 +50,8 @@ class _Flight:
 class DaskRunner:
     def __init__(self, fleet: Fleet, job: Job, deliver: Deliver) -> None:
         simulator = job.simulator
-        self._shipment = Shipment(
-            str(simulator.folder),
-            simulator.search_path,
-            pack(replace(job, known_seconds=())),
-            simulator.limits,
-            simulator.vectorized,
-            fleet.has_evictions,
-        )
+        self._shipment = Shipment.of(job, fleet.has_evictions)
+        self._isolation = Isolation()  # that of the latest batch, which a claim is run under
         self._fleet, self._client, self._deliver = fleet, fleet.client, deliver
         self._most_flights = simulator.limits.concurrency or sys.maxsize
         self._id = f"shapmill-{uuid.uuid4().hex}"
@@ -79,9 +73,10 @@ class DaskRunner:
             has_room = len(self._flights) < self._most_flights and self._error is None
             return has_room and self._places.count_open() > 0
 
-    def submit(self, tasks: Tasks, seconds: float) -> None:
+    def submit(self, tasks: Tasks, seconds: float, isolation: Isolation, workers: Wish) -> None:
+        self._isolation = isolation
         with self._lock:
-            place = self._places.take()
+            place = self._places.take(workers)
         if place:
             latest = place.latest_start(self._places.allowance) - time.monotonic()
             self._launch(place, tasks, min(seconds, latest))
@@ -124,7 +119,14 @@ class DaskRunner:
         shipment = None if place.has_shipment else self._shipment
         with warnings.catch_warnings(action="ignore"):  # of the size of a large shipment
             flight.future = self._client.submit(
-                run_batch, self._id, shipment, tasks, seconds, key=key, workers=[place.address]
+                run_batch,
+                self._id,
+                shipment,
+                tasks,
+                seconds,
+                self._isolation,
+                key=key,
+                workers=[place.address],
             )
 
     def _on_event(self, event: tuple[float, Any]) -> None:
@@ -136,7 +138,8 @@ class DaskRunner:
             if update.load_error:
                 self._error = InputError(update.load_error)
             count, kept = len(update.results), update.kept - flight.delivered
-            delivery = Delivery(flight.tasks[:count], update.results, [flight.tasks[kept:]])
+            results = replace(update.results, worker=flight.place.address)
+            delivery = Delivery(flight.tasks[:count], results, [flight.tasks[kept:]])
             flight.tasks, flight.delivered = flight.tasks[count:kept], flight.delivered + count
             flight.place.has_shipment = True
             flight.place.is_leaving |= update.was_evicted

@@ -11,6 +11,7 @@ from distributed import Status, get_worker
 from shapmill.core.tasks import Tasks
 from shapmill.execution.child.batch import Batch
 from shapmill.execution.child.process import Child, Shipment
+from shapmill.execution.isolation.measures import Isolation
 
 
 @dataclass
@@ -26,7 +27,9 @@ _lock = threading.Lock()
 _evicted_at = math.inf
 
 
-def run_batch(run_id: str, shipment: Shipment | None, tasks: Tasks, seconds: float) -> None:
+def run_batch(
+    run_id: str, shipment: Shipment | None, tasks: Tasks, seconds: float, isolation: Isolation
+) -> None:
     """Results leave as events while the batch runs, since a return value would have to wait."""
     worker = get_worker()
     key = worker.get_current_task()
@@ -43,7 +46,7 @@ def run_batch(run_id: str, shipment: Shipment | None, tasks: Tasks, seconds: flo
         is_closing = worker.status in (Status.closing, Status.closed)
         return min(_evicted_at, time.monotonic() if is_closing else math.inf)
 
-    batch = Batch(child, run.shipment, tasks, seconds)
+    batch = Batch(child, run.shipment, tasks, seconds, isolation)
     for update in batch.updates(should_stop, evicted_at):
         if update.is_last:
             _put_away(run, child, batch.child_is_reusable)

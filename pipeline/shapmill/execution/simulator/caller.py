@@ -1,13 +1,15 @@
 """Calling a loaded simulator for each of some tasks."""
 
 import inspect
+import logging
 import math
 import os
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -20,12 +22,12 @@ from shapmill.core.errors import ShapmillError
 from shapmill.core.mixer import Mixer, Parameters, simulation_seed
 from shapmill.core.modules import is_local
 from shapmill.core.outputs import Layout
-from shapmill.core.tasks import Failure, Status, Tasks
-from shapmill.execution.simulator.fingerprint import FileWatch
-from shapmill.execution.simulator.returns import BadOutputError, flatten, flatten_block
+from shapmill.core.tasks import Diagnostics, Failure, Status, Tasks
+from shapmill.execution.observation import audit
+from shapmill.execution.simulator.returns import BadOutputError, Texts, flatten, flatten_block
 from shapmill.execution.simulator.simulator import Simulator
 
-_MOST_WARNINGS = 20
+MOST_WARNINGS = 20
 _PACKAGE = str(Path(__file__).parents[2])
 
 
@@ -42,6 +44,13 @@ class Job:
     mixer: Mixer
     seed: int
     known_seconds: tuple[float, ...] = ()  # how long its latest stored simulations took
+    began: float = 0  # when the run did, by the wall clock
+    is_private: bool = False  # each worker gets its own copy of the study's folder
+    is_noise_welcome: bool = False  # replicates will measure any randomness
+
+    def with_limits(self, **changes: Any) -> "Job":
+        limits = replace(self.simulator.limits, **changes)
+        return replace(self, simulator=replace(self.simulator, limits=limits))
 
 
 class Outcome(NamedTuple):
@@ -51,6 +60,12 @@ class Outcome(NamedTuple):
     values: list[float] | Floats
     seconds: float
     tasks: int = 1
+    trace: int = 0
+    diagnostics: Diagnostics | None = None
+
+
+class PrintedWarning(UserWarning):
+    """A line of a program's output, which needs no place in Python's source."""
 
 
 class SimulationFailedError(BaseException):
@@ -62,16 +77,36 @@ class SimulationFailedError(BaseException):
 
 class Caller:
     def __init__(self, job: Job, on_warning: Callable[[str], None] = lambda _: None) -> None:
-        simulator = job.simulator
-        reread = [*simulator.data_files(), *simulator.source.reread_files]
-        self.files = FileWatch(reread, simulator.search_path)
-        self.function = simulator.source.load()
+        self.function = job.simulator.source.load()
+        self.trace = 0  # to be put on outcomes
         self._seed = _seed_parameter(self.function)
         self.takes_seed = self._seed is not None
         self._folder = str(Path.cwd())
         self._job, self._pid = job, os.getpid()
         self._on_warning = on_warning
         self._warnings: list[str] = []
+
+    def adopt_this_process(self) -> None:
+        """In a fork that shapmill has made, unlike one that the simulator has."""
+        self._pid = os.getpid()
+
+    @contextmanager
+    def hearing_logs(self) -> Iterator[None]:
+        """Many solvers log their warnings. A handler would change what `basicConfig` does."""
+        make_record = logging.getLogRecordFactory()
+
+        def noting(*arguments: Any, **options: Any) -> logging.LogRecord:
+            record = make_record(*arguments, **options)
+            if record.levelno >= logging.WARNING and audit.is_heard():
+                with suppress(TypeError, ValueError):  # which logging itself will report
+                    self._note(f"{record.name}: {record.levelname}: {record.getMessage()}")
+            return record
+
+        logging.setLogRecordFactory(noting)
+        try:
+            yield
+        finally:
+            logging.setLogRecordFactory(make_record)
 
     def outcomes(self, tasks: Tasks) -> Iterator[Outcome]:
         """Each call is made only when its outcome is asked for."""
@@ -114,20 +149,21 @@ class Caller:
         self,
         parameters: Parameters,
         draw: int,
-        read: Callable[[Any], tuple[Layout, list[float] | Floats, Any]],
+        read: Callable[[Any], tuple[Layout, list[float] | Floats, Texts]],
     ) -> Outcome:
         self._warnings = []
         start = time.perf_counter()
         try:
             with warnings.catch_warnings():  # so that each call reports its own
                 warnings.showwarning = self._note_warning
-                layout, values, _ = read(self.call(parameters, draw))
-            outcome = Outcome(layout, values, time.perf_counter() - start)
+                layout, values, texts = read(self.call(parameters, draw))
+            said = Diagnostics(tuple(self._warnings), texts) if self._warnings or texts else None
+            outcome = Outcome(layout, values, time.perf_counter() - start, 1, self.trace, said)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             seconds = time.perf_counter() - start
-            outcome = Outcome(_failure(error, self._warnings), [math.nan], seconds)
+            outcome = Outcome(_failure(error, self._warnings), [math.nan], seconds, 1, self.trace)
             if os.getpid() != self._pid and isinstance(error, SystemExit):
                 os._exit(error.code if isinstance(error.code, int) else int(bool(error.code)))
         if os.getpid() != self._pid:  # a fork of the simulator must not go on to the next task
@@ -137,8 +173,12 @@ class Caller:
     def _note_warning(
         self, message: Any, category: type, filename: str, lineno: int, *_: Any, **__: Any
     ) -> None:
-        text = f"{Path(filename).name}:{lineno}: {category.__name__}: {message}"[:1000]
-        if len(self._warnings) < _MOST_WARNINGS and text not in self._warnings:
+        place = f"{Path(filename).name}:{lineno}: {category.__name__}: "
+        self._note(str(message) if category is PrintedWarning else f"{place}{message}")
+
+    def _note(self, text: str) -> None:
+        text = text[:1000]
+        if len(self._warnings) < MOST_WARNINGS and text not in self._warnings:
             self._warnings.append(text)
             self._on_warning(text)
 

@@ -4,20 +4,14 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from shapmill.core.errors import InputError, suggest
 from shapmill.core.modules import is_local, locate
-from shapmill.execution.simulator.fingerprint import (
-    Fingerprint,
-    files_fingerprint,
-    imported_files,
-    references,
-)
+from shapmill.execution.observation.fingerprint import Fingerprint, files_fingerprint
 
 
 @dataclass(frozen=True)
@@ -65,29 +59,27 @@ class NamedFunction:
     def import_folders(self) -> list[Path]:
         return [self._module()[1], *([self._file.parent] if self._file else [])]
 
-    @property
-    def reread_files(self) -> list[Path]:
-        return []
-
     def record(self) -> dict[str, Any]:
         return {"function": self.reference}
 
     def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
         module, _ = self._module()
-        if self._file:
-            needed, scripts = references(self._file, module.rpartition(".")[0])
-            files = {self._file, *scripts, *imported_files(needed, search_path)}
-        elif locate(module, search_path):
-            files = imported_files([module], search_path, package=module.partition(".")[0])
-        else:
-            raise InputError(
-                f"There is no module {module!r}, in the study's folder or installed. "
-                f'For a file, write "{module}.py:{self._name}".'
-            )
-        for file in files:
-            _drop_doubtful_bytecode(file)
-        name = f"{module}:{self._name}"
-        return {"function": name} | files_fingerprint(sorted(files), search_path)
+        file = self._file
+        if file is None:
+            if (spec := locate(module, search_path)) is None:
+                raise InputError(
+                    f"There is no module {module!r}, in the study's folder or installed. "
+                    f'For a file, write "{module}.py:{self._name}".'
+                )
+            file = Path(spec.origin or "")
+        return {"function": f"{module}:{self._name}"} | files_fingerprint([file], search_path)
+
+    def moved(self, folder: Path) -> Self:
+        return replace(self, folder=folder)
+
+    def reload(self, search_path: Sequence[str]) -> Callable[..., Any]:
+        remove_modules(search_path)
+        return self.load()
 
     def load(self) -> Callable[..., Any]:
         found: Any = self._import()
@@ -114,9 +106,17 @@ class NamedFunction:
         return module
 
 
-def _drop_doubtful_bytecode(source: Path) -> None:
-    """Python's cache misses an edit that keeps a file's size and falls in the same second."""
-    with suppress(OSError):
-        cached = Path(importlib.util.cache_from_source(str(source)))
-        if is_local(str(source)) and cached.stat().st_mtime < source.stat().st_mtime + 1:
-            cached.unlink()
+def remove_modules(folders: Sequence[str]) -> dict[str, Any]:
+    """Take out of `sys.modules` those of the user's that are imported from these folders."""
+
+    def is_in_folders(top: str) -> bool:
+        return any(Path(folder, top + end).exists() for folder in folders for end in ("", ".py"))
+
+    names = [name for name, module in list(sys.modules.items()) if is_users_source(module)]
+    theirs = (name for name in names if name != "__main__" and is_in_folders(name.split(".")[0]))
+    return {name: sys.modules.pop(name) for name in theirs}
+
+
+def is_users_source(module: object) -> bool:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return isinstance(file, str) and file.endswith(".py") and is_local(file)

@@ -4,37 +4,39 @@ import ctypes
 import importlib
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
-from pathlib import Path
-from typing import Any
 
 from shapmill.core.errors import InputError
-from shapmill.core.modules import is_local
-from shapmill.execution.simulator.caller import Caller, Job, load_error
-from shapmill.execution.simulator.functions import NamedFunction
-from shapmill.execution.simulator.objects import GivenFunction
+from shapmill.execution.simulator.caller import load_error
+from shapmill.execution.simulator.functions import NamedFunction, is_users_source, remove_modules
+from shapmill.execution.simulator.simulator import Simulator
+
+# The working directory, the modules and stdout belong to the whole process.
+_turn = threading.RLock()
 
 
 @contextmanager
-def loaded_here(job: Job) -> Iterator[Caller]:
-    """The simulator, as a worker's child would have it."""
-    simulator = job.simulator
-    with ExitStack() as stack:
+def surroundings_of(simulator: Simulator) -> Iterator[None]:
+    """Those that a worker's child would give it."""
+    with _turn, ExitStack() as stack:
         if isinstance(simulator.source, NamedFunction):
             stack.enter_context(_fresh_modules(simulator.search_path))
-        if isinstance(simulator.source, GivenFunction):
-            stack.enter_context(simulator.source.running_here())
         stack.enter_context(_replaced(sys.path, [*simulator.search_path, *sys.path]))
         stack.enter_context(_replaced(sys.argv, sys.argv[:1]))
         stack.enter_context(chdir(simulator.folder))
         importlib.invalidate_caches()
-        try:
-            with printing_to_stderr():
-                caller = Caller(job)
-        except (Exception, SystemExit) as error:
-            raise InputError(load_error(error)) from error
-        yield caller
+        yield
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    try:
+        with printing_to_stderr():
+            yield
+    except (Exception, SystemExit) as error:
+        raise InputError(load_error(error)) from error
 
 
 @contextmanager
@@ -64,25 +66,11 @@ def _replaced(items: list[str], replacement: list[str]) -> Iterator[None]:
 @contextmanager
 def _fresh_modules(folders: list[str]) -> Iterator[None]:
     """The user's modules are read anew and left behind: another study may have a `helpers` too."""
-    set_aside, before = _remove_modules(folders), set(sys.modules)
+    set_aside, before = remove_modules(folders), set(sys.modules)
     try:
         yield
     finally:
         for name in set(sys.modules) - before:
-            if _is_users_source(sys.modules[name]):
+            if is_users_source(sys.modules[name]):
                 del sys.modules[name]
         sys.modules.update(set_aside)
-
-
-def _remove_modules(folders: list[str]) -> dict[str, Any]:
-    def is_in_folders(top: str) -> bool:
-        return any(Path(folder, top + end).exists() for folder in folders for end in ("", ".py"))
-
-    names = [name for name, module in list(sys.modules.items()) if _is_users_source(module)]
-    theirs = (name for name in names if name != "__main__" and is_in_folders(name.split(".")[0]))
-    return {name: sys.modules.pop(name) for name in theirs}
-
-
-def _is_users_source(module: object) -> bool:
-    file = getattr(module, "__dict__", {}).get("__file__")
-    return isinstance(file, str) and file.endswith(".py") and is_local(file)

@@ -17,8 +17,7 @@ import numpy as np
 from shapmill.core.digest import Digester
 from shapmill.core.errors import InputError
 from shapmill.core.modules import is_findable, is_importable
-
-_CACHED_FUNCTION = type(functools.cache(len))
+from shapmill.execution.observation.reach import CACHED_FUNCTION
 
 
 def pack(value: Any) -> bytes:
@@ -31,7 +30,7 @@ def pack(value: Any) -> bytes:
     for module in inlined:
         cloudpickle.register_pickle_by_value(module)
     try:
-        _Pickler(stream := io.BytesIO()).dump(_Call(_published, value, named))
+        _Pickler(stream := io.BytesIO()).dump(Call(_published, value, named))
     except (TypeError, ValueError, pickle.PicklingError) as error:
         raise InputError(
             f"The simulator or its parameters cannot be sent to workers: {error}. Create or import "
@@ -50,16 +49,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return getattr, (np.random.mtrand, "_rand")
         if value is random._inst:
             return getattr, (random, "_inst")
-        if isinstance(value, _CACHED_FUNCTION) and not is_importable(value):
+        if isinstance(value, CACHED_FUNCTION) and not is_importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if type(value).__module__ == "nanobind":  # compiled functions that will not pickle
-            return getattr, (_Call(import_module, value.__module__), value.__name__)
+            return getattr, (Call(import_module, value.__module__), value.__name__)
         if isinstance(value, CodeType):
             return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
         return super().reducer_override(value)
 
 
-class _Call:
+class Call:
     """Unpickles as the result of a call."""
 
     def __init__(self, *call: Any) -> None:

@@ -2,20 +2,23 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
-from shapmill.core.digest import digest, modules_behind
+from shapmill.core.digest import digest
 from shapmill.core.errors import InputError
 from shapmill.core.modules import local_search_path
-from shapmill.execution.simulator.fingerprint import (
+from shapmill.execution.observation.fingerprint import (
+    FILE,
     Fingerprint,
-    file_key,
+    file_name,
     files_fingerprint,
-    imported_files,
 )
+from shapmill.execution.simulator.functions import NamedFunction
+from shapmill.execution.simulator.memory import Memory
+from shapmill.execution.simulator.objects import GivenFunction
 from shapmill.store.files import is_store
 
 
@@ -26,14 +29,14 @@ class Source(Protocol):
     def import_folders(self) -> list[Path]:
         """Folders that its imports need, beyond the study's."""
 
-    @property
-    def reread_files(self) -> list[Path]:
-        """Files that every call reads anew, so that an edit during a run would reach results."""
-
     def record(self) -> dict[str, Any]:
         """The keys of [simulator] that would name it again; none if there are no such keys."""
 
-    def fingerprint(self, search_path: Sequence[str]) -> Fingerprint: ...
+    def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
+        """What is known of it before it is loaded."""
+
+    def moved(self, folder: Path) -> Self:
+        """The same, in a copy of the study's folder."""
 
     def load(self) -> Callable[..., Any]: ...
 
@@ -61,6 +64,18 @@ class Simulator:
         folders = [self.folder, *self.source.import_folders, *local_search_path()]
         return list(dict.fromkeys(map(str, folders)))
 
+    @property
+    def is_python(self) -> bool:
+        """Then its calls share a process and a folder, as a command's never do."""
+        return isinstance(self.source, NamedFunction | GivenFunction)
+
+    def moved(self, search_path: list[str]) -> "Simulator":
+        """In a copy of the study's folder, with which `search_path` starts."""
+        folder = Path(search_path[0])
+        moved = replace(self, source=self.source.moved(folder), folder=folder)
+        vars(moved)["search_path"] = search_path
+        return moved
+
     def data_files(self) -> list[Path]:
         return sorted(file for entry in self.data for file in self._matches(entry))
 
@@ -75,12 +90,14 @@ class Simulator:
 
     def fingerprint(self, parameters: object = None) -> Fingerprint:
         """Parameters may be functions or objects, whose code then belongs to the model."""
-        code = sorted(imported_files(modules_behind(parameters), self.search_path))
-        data = files_fingerprint([*code, *self.data_files()], self.search_path)
+        search_path = self.search_path
+        (memory := Memory([self.source, parameters])).refuse_outdated_code()
+        found = memory.fingerprint(search_path)
+        found |= files_fingerprint(self.data_files(), search_path)
         for entry in self.data:  # a file added to a folder is a change too
-            names = sorted(file_key(path, self.search_path) for path in self._matches(entry))
-            data[f"list of files in {entry}"] = digest(names)
-        return self.source.fingerprint(self.search_path) | data
+            names = sorted(FILE + file_name(path, search_path) for path in self._matches(entry))
+            found[f"list of files in {entry}"] = digest(names)
+        return self.source.fingerprint(search_path) | found
 
 
 def _files_in(path: Path) -> Iterator[Path]:

@@ -68,6 +68,12 @@ def check_effort(analysis: Analysis, effort: Effort) -> None:
         )
 
 
+def least_budget_like(analysis: Analysis, budget: int) -> int:
+    """The least that gives the kind of answer that this one does: an estimate, or just bounds."""
+    least = _least_to_estimate(analysis)
+    return least if budget >= least else 2 * len(analysis.spec.draws)
+
+
 def _least_to_estimate(analysis: Analysis) -> int:
     least_of = method_named(analysis.method).least_budget if analysis.method else least_budget
     return sum(least_of(each.n_groups) for each in analysis.comparisons) * len(analysis.spec.draws)

@@ -1,0 +1,1 @@
+"""Keeping one call from reaching another."""

@@ -1,0 +1,1 @@
+"""Seeing what a simulator depends on, and what it leaves behind."""

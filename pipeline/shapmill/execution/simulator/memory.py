@@ -1,0 +1,175 @@
+"""The user's modules as they are in memory, which a fresh import of their files need not give."""
+
+import inspect
+import os
+import pickle
+import re
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from numbers import Number
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from shapmill.core.digest import VARIABLE, ModelDigester
+from shapmill.core.errors import InputError
+from shapmill.core.modules import is_findable, is_importable
+from shapmill.execution.observation.contents import CLOCK_TICK_SECONDS
+from shapmill.execution.observation.fingerprint import Fingerprint, files_fingerprint, unsure
+from shapmill.execution.observation.reach import is_users, reach
+from shapmill.execution.simulator.packing import Call, pack
+
+_LARGEST_SENT_BYTES = 2**26
+
+
+class Variable(NamedTuple):
+    module: str
+    owner: str  # the class or function that has it, if the module does not
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, self))
+
+
+class Memory:
+    """The variables of importable modules that a value leads to, and those modules."""
+
+    def __init__(self, root: Any) -> None:
+        self.variables: dict[Variable, Any] = {}
+        modules: dict[str, ModuleType | None] = {}
+        for found in reach(root):
+            for each in (found.owner, found.value):
+                if name := _module_name(each):
+                    modules[name] = modules[name] if name in modules else _users_module(name)
+            home = _module_name(found.owner)
+            if modules.get(home) and not isinstance(found.value, ModuleType):
+                if isinstance(found.owner, ModuleType):
+                    self.variables[Variable(home, "", found.name)] = found.value
+                elif is_importable(found.owner):
+                    self.variables[Variable(home, found.owner.__qualname__, found.name)] = (
+                        found.value
+                    )
+        self.modules = [module for module in modules.values() if module]
+
+    def fingerprint(self, search_path: Sequence[str]) -> Fingerprint:
+        files = sorted(Path(module.__file__) for module in self.modules if module.__file__)
+        found = files_fingerprint(files, search_path)
+        for variable, value in self.variables.items():
+            if not _is_plain_definition(variable, value):
+                # Anything but a number may be a cache, or a path that differs on each machine.
+                digest, is_number = ModelDigester.whole(value), isinstance(value, Number)
+                found[f"{VARIABLE}{variable}"] = digest if is_number else unsure(digest)
+        return found
+
+    def refuse_outdated_code(self) -> None:
+        for module in filter(_has_outdated_code, self.modules):
+            raise InputError(
+                f"{module.__file__} has changed since it was imported, so this process and the "
+                f"file hold different models. Call importlib.reload({module.__name__}), or restart "
+                "Python."
+            )
+
+
+def pack_with_memory(value: Any) -> bytes:
+    """Unpickling it also makes the modules that it imports like this process's."""
+    variables = Memory(value).variables.items()
+    packed = {variable: (ModelDigester.whole(each), _packed(each)) for variable, each in variables}
+    return pack(Call(_restored, Call(time.time), value, packed))
+
+
+def _restored(began: float, value: Any, packed: dict[Variable, tuple[str, bytes | None]]) -> Any:
+    owners = {
+        variable: reduce(
+            getattr, filter(None, variable.owner.split(".")), import_module(variable.module)
+        )
+        for variable in packed
+    }
+    for variable, (digest, content) in packed.items():
+        owner, name = owners[variable], variable.name
+        own = vars(owner).get(name) if isinstance(owner, type) else getattr(owner, name, None)
+        is_there = hasattr(owner, name)
+        if is_there and (ModelDigester.whole(own) == digest or _is_per_process(own, began)):
+            continue
+        if content is None:
+            raise InputError(
+                f"{variable} differs from what importing {variable.module} gives, and is too large "
+                "or cannot be pickled, so workers cannot have it. Set it in the module's file, or "
+                "run in this process with workers=0."
+            )
+        setattr(owner, name, pickle.loads(content))
+    return value
+
+
+def _is_plain_definition(variable: Variable, value: Any) -> bool:
+    """One that a file's digest, or a package's, already stands for."""
+    if variable.name.startswith("__"):
+        return value is None or callable(value)
+    return callable(value) and is_importable(value) and value.__name__ == variable.name
+
+
+def _is_per_process(value: Any, began: float) -> bool:
+    """A name that the import has just made up, to keep this process's files apart."""
+    if isinstance(value, tempfile.TemporaryDirectory):
+        return True
+    if not isinstance(value, str | int | Path):
+        return False
+    if re.search(rf"(?<!\d){os.getpid()}(?!\d)", str(value)):
+        return True
+    with suppress(OSError, ValueError):
+        top = Path(
+            tempfile.gettempdir(), Path(str(value)).relative_to(tempfile.gettempdir()).parts[0]
+        )
+        return began - CLOCK_TICK_SECONDS <= top.stat().st_ctime <= time.time()
+    return False
+
+
+def _packed(value: Any) -> bytes | None:
+    with suppress(Exception):
+        if len(content := pack(value)) <= _LARGEST_SENT_BYTES:
+            return content
+    return None
+
+
+def _module_name(value: Any) -> str:
+    if issubclass(type(value), ModuleType):
+        return str(value.__name__)
+    return str(value.__module__) if issubclass(type(value), FunctionType | type) else ""
+
+
+def _users_module(name: str) -> ModuleType | None:
+    module = sys.modules.get(name)
+    return module if module and is_users(vars(module)) and is_findable(module) else None
+
+
+def _has_outdated_code(module: ModuleType) -> bool:
+    loader = vars(module).get("__loader__")
+    if type(loader) is not SourceFileLoader:  # others, such as pytest's, rewrite the code
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            fresh = compile(Path(loader.path).read_bytes(), loader.path, "exec", dont_inherit=True)
+    except (SyntaxError, OSError):
+        return True
+    on_disk = set(map(ModelDigester.whole, _nested(fresh)))
+    classes = (value for value in vars(module).values() if isinstance(value, type))
+    members = [*vars(module).values(), *(m for each in classes for m in vars(each).values())]
+    functions: Iterator[Callable[..., Any]] = (
+        inspect.unwrap(each) for each in members if isinstance(each, FunctionType)
+    )
+    codes = (code for each in functions if (code := getattr(each, "__code__", None)))
+    own = (code for code in codes if code.co_filename == fresh.co_filename)
+    return any(ModelDigester.whole(code) not in on_disk for code in own)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

@@ -1,0 +1,1 @@
+"""Running stored coalitions again, to see whether their results can be trusted."""

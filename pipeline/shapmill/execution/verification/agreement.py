@@ -1,0 +1,46 @@
+"""Whether two results of one simulation are the same, for the purpose of a decomposition.
+
+Solvers and threads differ in the last digits. So a gap is judged against the spread of the
+results, which is what the values are made of.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shapmill.core.arrays import Bools, Floats
+
+_ROUNDING = 1e-11  # of the level
+_HARMLESS = 2e-4  # of the spread
+# A gap within a solver's tolerance of the level may be this much more of the spread.
+_SOLVER_TOLERANCE, _TOLERABLE = 2e-5, 1e-2
+_RESIDUAL = 1e-4  # an output no larger, beside far larger ones, is what a solver left over
+_UNSEEN = 1e-5  # of the spread: below the digits that a table shows
+
+
+class Agreement(NamedTuple):
+    """By column."""
+
+    gaps: Floats
+    differs: Bools
+    is_felt: Bools  # it agrees, but the gap could show in a table
+    resolves: Bools  # it agrees, and varies by far more than the gap
+
+
+def agreement(one: Floats, other: Floats, results: Floats) -> Agreement:
+    """`results` has a row for each of some simulations."""
+    with np.errstate(all="ignore"):
+        is_same = (one == other) | (np.isnan(one) & np.isnan(other))
+        gaps = np.where(is_same, 0, np.nan_to_num(np.abs(one - other), nan=np.inf, posinf=np.inf))
+        finite = np.where(np.isfinite(results), results, np.nan)
+        level = np.nan_to_num(np.fmax.reduce(np.abs(finite)))
+        spread = np.nan_to_num(np.fmax.reduce(finite) - np.fmin.reduce(finite))
+    is_solvers = gaps <= _SOLVER_TOLERANCE * level
+    is_small = (gaps <= _HARMLESS * spread) | (is_solvers & (gaps <= _TOLERABLE * spread))
+    resolves = is_small & (spread > _ROUNDING * level)
+    is_rounding = gaps <= _ROUNDING * np.maximum(level, np.minimum(level.max(), 1))
+    # An output that no group moves has only its last digits to show, and need not stop the rest.
+    is_residual = np.maximum(level, gaps) <= _RESIDUAL * min(level[resolves].max(initial=0), 1)
+    is_idle = resolves.any() & (is_solvers | is_residual)
+    differs = ~(is_small | is_rounding | is_idle)
+    return Agreement(gaps, differs, ~differs & ~is_rounding & (gaps > _UNSEEN * spread), resolves)

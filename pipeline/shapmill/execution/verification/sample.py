@@ -1,0 +1,78 @@
+"""Stored results that are kept at hand, to be compared with reruns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapmill.core.arrays import Floats, Ints
+from shapmill.core.table import Table
+from shapmill.core.tasks import Rows, Tasks
+from shapmill.execution.isolation.measures import USED
+from shapmill.execution.runner import Results
+
+_MOST_ROWS, _MOST_VALUES = 256, 2**22
+_MOST_PROCESSES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    task: Tasks
+    values: Floats
+    seconds: float
+    number: int  # its row in the store; for one of this run, the run's first
+    trace: int = USED
+    process: str = "earlier"
+    worker: str = ""
+
+    @property
+    def size(self) -> int:
+        return int(np.bitwise_count(self.task.masks).sum())
+
+
+def known_rows(table: Table, numbers: Iterable[int]) -> dict[int, Known]:
+    chosen = np.unique(np.fromiter(numbers, dtype=np.int64))
+    rows = table.rows(chosen)
+    return {
+        number: Known(rows.tasks[at : at + 1], rows.values[at], rows.seconds[at], number)
+        for at, number in enumerate(chosen.tolist())
+    }
+
+
+def extremes(table: Table, numbers: Ints) -> list[int]:
+    """The rows with most groups switched and with fewest, which between them try every value."""
+    sizes = np.bitwise_count(table.tasks.masks[numbers]).sum(axis=1)
+    return [int(numbers[sizes.argmax()]), int(numbers[sizes.argmin()])] if len(numbers) else []
+
+
+class Sample:
+    """A run's first results in their order, the first of each process, and the last."""
+
+    def __init__(self, first_number: int) -> None:
+        self.count, self.seconds = 0, 0.0
+        self._first_number = first_number
+        self._kept: list[Known] = []
+        self._last: list[Known] = []
+        self._processes: set[str] = set()
+
+    @property
+    def rows(self) -> list[Known]:
+        return self._kept + self._last
+
+    def add(self, rows: Rows, results: Results) -> None:
+        if not len(returned := np.flatnonzero(rows.done)):
+            return
+        self.count += len(returned)
+        self.seconds += float(rows.seconds[returned].sum())
+        traces = results.traces
+
+        def known(at: int) -> Known:
+            facts = self._first_number, int(traces[at]), results.process, results.worker
+            return Known(rows.tasks[at : at + 1], rows.values[at].copy(), rows.seconds[at], *facts)
+
+        room = min(_MOST_ROWS, max(8, _MOST_VALUES // rows.values.shape[1])) - len(self._kept)
+        if results.process not in self._processes and len(self._processes) < _MOST_PROCESSES:
+            self._processes.add(results.process)
+            room = max(room, int(len(self._kept) * rows.values.shape[1] < 4 * _MOST_VALUES))
+        self._kept += map(known, returned[: max(room, 0)].tolist())
+        self._last = [known(int(returned[-1]))] if len(returned) > room else []

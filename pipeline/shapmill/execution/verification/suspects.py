@@ -1,0 +1,104 @@
+"""Which results to run again, when there is time for only a few.
+
+Each way in which a simulator can go wrong spoils some results and not others. The results are
+chosen one by one, each to be spoilt by the most ways that those before it would have missed.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from shapmill.core.arrays import Bools, Floats, Ints
+from shapmill.core.masks import members_from_words
+from shapmill.execution.isolation.measures import CHANGED, FORKED
+from shapmill.execution.verification.sample import Known
+
+_MOST_GROUPS, _MOST_KEYS = 16, 64
+# The weight of each kind of fault, which its ways share.
+_WHEN_ON, _WHEN_OFF, _STICKY, _ANY_CACHE, _SEEN_CACHE = 2.0, 1.0, 1.0, 0.5, 8.0
+_IDLE = 20  # times as likely for a group that has made no difference within a process
+
+
+class Suspect(NamedTuple):
+    row: Known
+    is_implicated: bool  # only it can clear a cache that fits what was observed
+
+
+def suspects(
+    rows: Sequence[Known], shares_files: bool = False, has_baseline: bool = False
+) -> Iterator[Suspect]:
+    """All rows, the most telling first. `has_baseline` says that a used process will rerun that."""
+    members = _members(rows)
+    names = ["" if shares_files else id(r) if r.trace & FORKED else r.process for r in rows]
+    process = np.unique(list(map(str, names)), return_inverse=True)[1]
+    has_changed = np.array([bool(row.trace & CHANGED) for row in rows])
+    odds = 1.0 + _IDLE * _idle(members, process, np.array([row.values for row in rows]))
+    seen, any_cache = _caches(members, process, has_changed, odds)
+    kinds = [(_SEEN_CACHE, *seen), (_ANY_CACHE, *any_cache), (_WHEN_ON, members.T, odds**0)]
+    if not has_baseline:
+        kinds += [(_WHEN_OFF, ~members.T, odds**0), (_STICKY, _sticky(members, process), odds)]
+    spoilt = np.vstack([ways for _, ways, _ in kinds])
+    weights = np.concatenate([total * each / max(len(each), 1) for total, _, each in kinds])
+    left = np.arange(len(rows))
+    while len(left):
+        gains = weights @ spoilt[:, left]
+        best = left[len(left) - 1 - gains[::-1].argmax()]  # of equals, the latest
+        yield Suspect(rows[best], bool((weights * spoilt[:, best])[: len(seen[1])].any()))
+        weights, left = weights * ~spoilt[:, best], left[left != best]
+
+
+def _members(rows: Sequence[Known]) -> Bools:
+    """A draw counts as one more group, since a cache can forget the seed too."""
+    masks = np.concatenate([row.task.masks for row in rows])
+    draws = np.concatenate([row.task.draws for row in rows])
+    members = np.column_stack([draws != draws[0], members_from_words(masks, 64 * masks.shape[1])])
+    varying = np.flatnonzero(members.any(axis=0) & ~members.all(axis=0))
+    return np.asarray(members[:, varying[:_MOST_GROUPS]])
+
+
+def _first_alike(members: Bools, process: Ints) -> Ints:
+    """For each row, the first of its process with the same members."""
+    codes = process << _MOST_GROUPS | members @ (1 << np.arange(members.shape[1]))
+    _, first, which = np.unique(codes, return_index=True, return_inverse=True)
+    return np.asarray(first[which])
+
+
+def _idle(members: Bools, process: Ints, values: Floats) -> Bools:
+    idle = np.zeros(members.shape[1], dtype=np.bool_)
+    for group in range(len(idle)):
+        twins = _first_alike(np.delete(members, group, axis=1), process)
+        pairs = np.flatnonzero(members[twins, group] != members[:, group])
+        is_equal = np.array_equal(values[pairs], values[twins[pairs]], equal_nan=True)
+        idle[group] = len(pairs) and is_equal
+    return idle
+
+
+def _sticky(members: Bools, process: Ints) -> Bools:
+    """A group that, once switched, stays so."""
+    was_on = np.zeros_like(members)
+    for rows in (process == each for each in np.unique(process)):
+        was_on[rows] = np.logical_or.accumulate(members[rows])
+    return np.asarray((was_on & ~members).T)
+
+
+def _caches(
+    members: Bools, process: Ints, has_changed: Bools, odds: Floats
+) -> list[tuple[Bools, Floats]]:
+    """A cache is keyed by some groups and forgets one more, whose first value it then keeps.
+
+    First come the keys that would have missed in just those calls that changed the state.
+    """
+    groups, count = range(members.shape[1]), len(members)
+    sizes = dict.fromkeys([0, 1, max(len(groups) - 1, 0), *groups])
+    keys = chain.from_iterable(combinations(groups, size) for size in sizes)
+    is_shared = np.bincount(process)[process] > 1
+    found = [([np.empty((0, count), dtype=np.bool_)], [np.empty(0)]) for _ in range(2)]
+    for key in islice(keys, _MOST_KEYS):
+        filler = _first_alike(members[:, list(key)], process)
+        fits = ((filler == np.arange(count)) == has_changed)[is_shared].all()
+        spoilt, weights = found[not fits]
+        spoilt.append(np.delete(members != members[filler], key, axis=1).T)
+        weights.append(np.delete(odds, key))
+    return [(np.vstack(spoilt), np.concatenate(weights)) for spoilt, weights in found]
