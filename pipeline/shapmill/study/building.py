@@ -6,12 +6,15 @@ from typing import Any
 
 from shapmill.core.errors import InputError, listing, suggest
 from shapmill.core.mixer import Parameters
+from shapmill.study.ambiguity import check_changes
 from shapmill.study.grouping import Grouping
 from shapmill.study.parameters import (
     Path,
-    changed_paths,
+    changed_keys,
     dotted,
     overlay,
+    path_to_set,
+    tables_above,
 )
 from shapmill.study.spec import BASELINE, Spec, scenario_title
 
@@ -32,16 +35,17 @@ def build_spec(
     baseline_name = first if len(sets) > 1 and not sets[first] else BASELINE
     if sets.pop(baseline_name, None):
         raise InputError(f"A scenario that changes something cannot be named {BASELINE!r}.")
+    baseline, named = dict(baseline), dict[str, Path]()
     for name, changes in sets.items():
-        if not any(
-            changed_paths(dict(baseline), overlay(dict(baseline), changes, scenario_title(name)))
-        ):
-            raise InputError(
-                f"{scenario_title(name)} equals the baseline, so there is nothing to decompose."
-            )
-    changed = list(dict.fromkeys(name for changes in sets.values() for name in changes))
+        title = scenario_title(name)
+        check_changes(baseline, changes, title)
+        if not any(changed_keys(baseline, overlay(baseline, changes, title))):
+            raise InputError(f"{title} equals the baseline, so there is nothing to decompose.")
+        named |= {key: path_to_set(key, baseline, title) for key in changes}
+    listed = set(named.values())
+    changed = [key for key, path in named.items() if listed.isdisjoint(tables_above(path))]
     spec = Spec(
-        baseline=dict(baseline),
+        baseline=baseline,
         scenarios=sets,
         grouping=Grouping.parse(changed if groups is None else groups),
         compare=_pairs(compare, [baseline_name, *sets]),
@@ -87,6 +91,10 @@ def _check_draws(spec: Spec) -> None:
                 f"There are {len(draws)} draws of {name}, and {max(2, spec.n_parameter_draws)} "
                 "are needed: the sets are paired draw by draw, so give each the same number."
             )
+    estimates = spec.parameter_sets()
+    for name, draws in spec.parameter_draws.items():
+        for draw in draws:
+            check_changes(estimates[name], draw, f"A draw of {name}", is_draw=True)
 
 
 def _check_partition(spec: Spec) -> None:
@@ -96,21 +104,17 @@ def _check_partition(spec: Spec) -> None:
             if owners.setdefault(path, group) != group:
                 raise _overlap(path, owners[path], group)
     for path, group in owners.items():
-        for table in _tables_above(path):
+        for table in tables_above(path):
             if owners.get(table, group) != group:
                 raise _overlap(path, owners[table], group)
     for draw in range(0, -1 - spec.n_parameter_draws, -1):
         baseline, *others = spec.parameter_sets(draw).values()
-        changed = dict.fromkeys(path for other in others for path in changed_paths(baseline, other))
-        if loose := [p for p in changed if owners.keys().isdisjoint([p, *_tables_above(p)])]:
+        changed = dict.fromkeys(path for other in others for path in changed_keys(baseline, other))
+        if loose := [p for p in changed if owners.keys().isdisjoint([p, *tables_above(p)])]:
             raise InputError(
                 f"{listing(repr(dotted(path)) for path in loose)} changes from the baseline but is "
                 "in no group. Add it to a group, or give it one of its own."
             )
-
-
-def _tables_above(path: Path) -> list[Path]:
-    return [path[:depth] for depth in range(1, len(path))]
 
 
 def _overlap(path: Path, first: str, second: str) -> InputError:

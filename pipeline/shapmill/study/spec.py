@@ -9,14 +9,18 @@ from shapmill.core.encoding import decode, encode
 from shapmill.core.errors import listing
 from shapmill.core.mixer import Parameters
 from shapmill.study.grouping import Grouping
+from shapmill.study.outline import Outline, differences, outline_of
 from shapmill.study.parameters import (
     Path,
+    changed_keys,
     describe_changes,
     find_path,
     overlay,
 )
+from shapmill.study.replaced_tables import as_merged
 
 BASELINE, COUNTERFACTUAL = "baseline", "counterfactual"
+_MERGES = "merges_tables"  # a record without this key is from when a table could replace another
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Spec:
     baseline_name: str = BASELINE
     replicates: int = 1
     parameter_draws: dict[str, list[Parameters]] = field(default_factory=dict)  # by set
+    imported: Outline = field(default_factory=dict)  # without a baseline: what an export told of it
 
     @classmethod
     def of_names(cls, groups: Sequence[str], replicates: int = 1) -> "Spec":
@@ -50,12 +55,21 @@ class Spec:
     @cached_property
     def paths(self) -> dict[str, list[Path]]:
         """The parameters of each innermost group."""
+        if not self.baseline:
+            return {group: [] for group in self.grouping.leaves}
+        sets = self.parameter_sets().values()
+        changed = [path for other in sets for path in changed_keys(self.baseline, other)]
         return {
-            group: [find_path(name, self.baseline, f"Group {group!r}") for name in members]
-            if self.baseline
-            else []
+            group: [find_path(name, self.baseline, f"Group {group!r}", changed) for name in members]
             for group, members in self.grouping.leaves.items()
         }
+
+    def outline(self) -> Outline:
+        """Empty if nothing is known of the parameters."""
+        if not self.baseline:
+            return self.imported
+        versions = map(self.parameter_sets, range(0, -1 - self.n_parameter_draws, -1))
+        return outline_of(versions, self.paths)
 
     def parameter_sets(self, draw: int = 0) -> dict[str, Parameters]:
         """Every set in full, the baseline first."""
@@ -73,11 +87,13 @@ class Spec:
 
     def to_record(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return dict(encode(fields | {"grouping": self.grouping.tree}))
+        return dict(encode(fields | {"grouping": self.grouping.tree, _MERGES: True}))
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Spec":
         fields = decode(record)
+        if not fields.pop(_MERGES, False):
+            fields |= as_merged(fields)
         return cls(**fields | {"grouping": Grouping(fields["grouping"])})
 
     def changes_since(self, stored: "Spec") -> Iterator[str]:
@@ -85,6 +101,8 @@ class Spec:
         if not (self.baseline and stored.baseline):
             if list(self.grouping.leaves) != list(stored.grouping.leaves):
                 yield _describe_regrouping(stored, self)
+            for what, was, now in differences(stored.outline(), self.outline()):
+                yield f"{what} was {was} and is now {now}"
             return
         if [set(p) for p in self.paths.values()] != [set(p) for p in stored.paths.values()]:
             yield _describe_regrouping(stored, self)
