@@ -72,7 +72,17 @@ UNREADABLE = [
     ('{"gini": 0.41,\n "gdp": 1', "Line 2 is not valid JSON"),
     ('{"gini": 1, "gini": 2}', "'gini' twice"),
     ('{"status": "ok"}', "'status' is 'ok'"),
-    ("gini,gdp,wage\nfailed,1.2,3\n", "'failed', which is not a number"),
+    ("status,message\nfailed,no root\n", "must be a real number"),
+    ("y,c\n1,3\n2,failed\n", "Line 3 has 'failed', which is not a number"),
+    ("gdp,1\npath,failed,2\n", "Line 2 has 'failed'"),
+    ('{"gdp": 1,\n"path": [1,\n"failed"]}', "Line 3 has 'failed'"),
+    ('[{"y": 1, "c": 2},\n{"y": 2, "c": "failed"}]', "Line 2 has 'failed'"),
+    ('{"gdp": 1, "path": [[1, 2], [3, 4, 5]]}', "'path' is"),
+    *(
+        (text.replace("X", spoilt), "Line 2 has .*, which is not a number")
+        for text in ('{"gdp": 1,\n"y": "X"}', 'gdp,1\ny,"X"\n', 'gdp,y\n1,"X"\n')
+        for spoilt in ("****", "1,234", "0,41", "1+2i", "(1.,2.)", "#DIV/0!", "1.2x", "-nan(ind)")
+    ),
     ("gini,gdp\n#DIV/0!,1.2\n", "not a number"),
     ("gini,gdp\n", "no numbers"),
     ("gini\n0,41\n", "Line 2 has 2 fields"),
@@ -89,7 +99,7 @@ UNREADABLE = [
 
 def read(folder, text):
     (folder / "out").write_bytes(text.encode())
-    layout, values = flatten(read_outputs(folder / "out", "out"))
+    layout, values, _ = flatten(read_outputs(folder / "out", "out"))
     return dict(zip(layout.column_names(), values, strict=True))
 
 
@@ -98,6 +108,24 @@ def test_outputs_as_each_language_writes_them(tmp_path, text, expected):
     found = read(tmp_path, text)
     assert list(found) == list(expected)
     np.testing.assert_array_equal(list(found.values()), list(expected.values()))
+
+
+@pytest.mark.parametrize("status", ["converged", "stopped after 12 steps", "2024-05-01T10:00"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"gini": 0.41, "status": "X", "gdp": 1.2}',
+        '{"gini": [0.41], "status": ["X"], "gdp": [1.2]}',
+        "gini,0.41\nstatus,X\ngdp,1.2\n",
+        "name,value\nstatus,X\ngini,0.41\ngdp,1.2\n",
+        "gini,gdp,status\n0.41,1.2,X\n",
+        "status,gini,gdp\nX,0.41,1.2\n",
+        '"";"gini";"status";"gdp"\n"1";0,41;"X";1,2\n',
+    ],
+)
+def test_text_beside_the_numbers_is_kept(tmp_path, text, status):
+    (tmp_path / "out").write_text(text.replace("X", status))
+    assert read_outputs(tmp_path / "out", "out") == BOTH | {"status": status}
 
 
 @pytest.mark.parametrize(("text", "message"), UNREADABLE)

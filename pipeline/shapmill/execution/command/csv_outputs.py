@@ -12,6 +12,9 @@ from shapmill.execution.simulator.returns import BadOutputError
 _DELIMITERS = ";\t,="  # failing these, spaces
 # Not names: Fortran's overflow, a spreadsheet's error, 1,234 and a complex number.
 _SPOILT_NUMBER = re.compile(r"\*+|#\S+[!?]|[-+]?[\d.,]+|[-+.\deE ]*\d ?(i|j|im)")
+# Nor is a value text if it starts as a number does, unless it is a date or a time.
+_MEANT_AS_NUMBER = re.compile(r"\W*(\d|(nan|inf)[-+(])|(np\.\w+|array|tensor)\(", re.IGNORECASE)
+_CLOCK = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d:[\d.]+")
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 
@@ -108,12 +111,15 @@ def _under_header(header: _Row, body: list[_Row]) -> dict[str, Any]:
     has_labels = len(names) > 1 and (not names[0] or _starts_with_names(body))
     if has_labels and len(names) == 2:
         return _beside_names(body)
-    has_labels &= len(body) > 1 or not names[0]  # in a lone row, text stands where a number should
+    has_labels &= len(body) > 1 or not names[0]  # in a lone row, text is an entry of its own
     start = int(has_labels)
     check_names(names[start:])
+    if len(body) == 1:
+        entries = zip(names[start:], body[0].cells[start:], strict=True)
+        return {name: _entry(body[0], [cell]) for name, cell in entries}
     table = [_numbers(row, row.cells[start:]) for row in body]
     columns = dict(zip(names[start:], map(list, zip(*table, strict=True)), strict=True))
-    if not has_labels or len(body) == 1:
+    if not has_labels:
         return columns
     import pandas as pd
 
@@ -128,7 +134,17 @@ def _beside_names(rows: list[_Row]) -> dict[str, Any]:
                 f"Line {row.line}, {' '.join(row.cells)!r:.60}, is not a name and a value."
             )
     check_names([row.cells[0] for row in rows])
-    return {row.cells[0]: _numbers(row, row.cells[1:]) for row in rows}
+    return {row.cells[0]: _entry(row, row.cells[1:]) for row in rows}
+
+
+def _entry(row: _Row, cells: list[str]) -> str | list[float]:
+    return cells[0] if is_text(cells[0]) and not any(cells[1:]) else _numbers(row, cells)
+
+
+def is_text(cell: str) -> bool:
+    """Whether a value is neither a number nor an attempt at one."""
+    is_spoilt = _SPOILT_NUMBER.fullmatch(cell) or _MEANT_AS_NUMBER.match(cell)
+    return number(cell) is None and (not is_spoilt or bool(_CLOCK.fullmatch(cell)))
 
 
 def _numbers(row: _Row, cells: list[str]) -> list[float]:

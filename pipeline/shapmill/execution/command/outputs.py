@@ -3,10 +3,11 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from shapmill.execution.command.csv_outputs import check_names, parse_csv
+from shapmill.execution.command.csv_outputs import check_names, is_text, parse_csv
 from shapmill.execution.command.numerals import number
 from shapmill.execution.simulator.returns import BadOutputError, flatten
 
@@ -26,7 +27,9 @@ def read_outputs(file: Path, shown_as: str) -> Any:
             raise BadOutputError("It is not UTF-8 text. Write JSON or CSV.")
         is_json = text.lstrip().startswith(("{", "["))
         outputs = _simplified(_parse_json(text) if is_json else parse_csv(text))
-        flatten(outputs)  # now, while the run's directory can still be kept
+        texts = flatten(outputs)[2]  # now, while the run's directory can still be kept
+        if texts and is_json:
+            _check_texts(outputs, text)
     except BadOutputError as error:
         raise BadOutputError(f"What it wrote to {shown_as} cannot be read. {error}") from None
     return outputs
@@ -44,6 +47,32 @@ def _parse_json(text: str) -> Any:
     if not document:
         raise BadOutputError("It holds no outputs.")
     return document
+
+
+def _check_texts(value: Any, source: str, name: str = "") -> None:
+    """A spoilt number or array would otherwise pass for text, and drop out of the outputs."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check_texts(item, source, key)
+        return
+    items = list(_items(value))
+    has_numbers = any(isinstance(item, int | float) and item == item for item in items)
+    for item in items:
+        if isinstance(item, str) and (has_numbers or not is_text(item.strip())):
+            after_name = max(source.find(f'"{name}"'), 0)
+            place = max(source.find(f'"{item}"', after_name), after_name)
+            line = source.count("\n", 0, place) + 1
+            raise BadOutputError(f"Line {line} has {item!r:.60}, which is not a number.")
+    if has_numbers:
+        flatten({name: value})  # which refuses rows of unequal length
+
+
+def _items(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _items(item)
+    else:
+        yield value
 
 
 def _respelt(match: re.Match[str]) -> str:
