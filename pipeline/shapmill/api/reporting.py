@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shapmill.api.diagnostics import with_caveats
 from shapmill.api.kinds import mixer_of, reduce
 from shapmill.core.decomposition import FailedSimulation
 from shapmill.core.errors import InputError, listing
@@ -87,7 +88,7 @@ def read(store: str | os.PathLike[str]) -> "Snapshot":
 
 
 def result_of(manifest: Manifest, table: Table, is_brief: bool = False, **overrides: Any) -> Result:
-    decomposition = reduce(manifest, table, is_brief, **overrides)
+    decomposition = with_caveats(reduce(manifest, table, is_brief, **overrides), table)
     failures = tuple(islice(failed_simulations(table, mixer_of(manifest)), _MOST_FAILURES_SHOWN))
     notes = tuple(
         f"Results from before and after an accepted change are mixed: {listing(entry['accepted'])}."

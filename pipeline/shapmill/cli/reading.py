@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from shapmill.api import reporting
+from shapmill.api.diagnostics import diagnostic_lines
+from shapmill.api.kinds import mixer_of
 from shapmill.api.status import failure_lines, progress_lines
 from shapmill.api.toml_files import read_section
 from shapmill.core.errors import InputError
@@ -24,7 +26,12 @@ def status(options: Namespace) -> None:
         _watch(store, assumptions_of(options))
         return
     snapshot = reporting.read(store)
-    print(*progress_lines(store, snapshot), *failure_lines(store, snapshot, options.all), sep="\n")
+    lines = [
+        *progress_lines(store, snapshot),
+        *diagnostic_lines(snapshot.table, mixer_of(snapshot.manifest), options.all),
+        *failure_lines(store, snapshot, options.all),
+    ]
+    print("\n".join(lines))
 
 
 def report(options: Namespace) -> None:

@@ -75,3 +75,4 @@ class Decomposition:
     assumptions: tuple[str, ...] = ()  # one line each
     provenance: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    warned: int = 0  # of the simulations that returned

@@ -39,4 +39,5 @@ def as_dataset(decomposition: Decomposition) -> xr.Dataset:
         kind=decomposition.kind,
         simulations=decomposition.simulations,
         failed=decomposition.failed,
+        warned=decomposition.warned,
     )

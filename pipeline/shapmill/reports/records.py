@@ -23,6 +23,7 @@ def as_dict(decomposition: Decomposition) -> dict[str, Any]:
     return {
         "simulations": int(decomposition.simulations),
         "failed": int(decomposition.failed),
+        "warned": int(decomposition.warned),
         "outputs": {
             attribution.output.name: _output(attribution, decomposition.groups)
             for attribution in decomposition.attributions
