@@ -5,6 +5,7 @@ from openpyxl import Workbook
 from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.core.outputs import Layout, Output
+from shapmill.core.tasks import Rows, Tasks
 from shapmill.tablefiles.reading import read_table
 from shapmill.tablefiles.table import Parameters
 
@@ -210,11 +211,11 @@ def test_a_parameter_that_goes_from_1_to_0_is_not_taken_for_a_switch(read):
 def test_a_table_is_lined_up_with_a_store(read):
     layout = Layout((Output("gini"), Output("gdp")))
     table = read(CLEAN, layout=layout)
-    stored = words_from_ints([3, 0], 2), np.zeros(2, dtype=np.int64)
-    fresh = table.beyond(*stored, np.array([[0.4, 13000], [0.5, 1200.5]]))
+    stored = Tasks(words_from_ints([3, 0], 2), np.zeros(2, dtype=np.int64))
+    fresh = table.beyond(Rows.returned(stored, np.array([[0.4, 13000], [0.5, 1200.5]])))
     np.testing.assert_equal(by_mask(fresh), {1: [np.nan, -0.25], 2: [np.nan, 0]})
     with pytest.raises(InputError, match=r"row 5 both hold Labour\+Trade.*gdp is 13001"):
-        table.beyond(*stored, np.array([[0.4, 13001], [0.5, 1200.5]]))
+        table.beyond(Rows.returned(stored, np.array([[0.4, 13001], [0.5, 1200.5]])))
     with pytest.raises(InputError, match=r"no output 'gdp'.*'GDP'"):
         read(CLEAN, layout=Layout((Output("GDP"),)))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shapmill.api.kinds import STUDY, settings_of, spec_of
+from shapmill.api.origins import joint_origin, with_origin
 from shapmill.api.reporting import read
 from shapmill.api.resuming import StorePath, open_log
 from shapmill.core.arrays import Floats
@@ -16,7 +17,7 @@ from shapmill.core.errors import InputError
 from shapmill.core.masks import words_from_ints
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table, distinct_rows
-from shapmill.core.tasks import Rows, Tasks
+from shapmill.core.tasks import Tasks
 from shapmill.execution.progress import say
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.store.files import is_unused
@@ -29,7 +30,7 @@ from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:
     from shapmill.store.reader import Snapshot
-    from shapmill.tablefiles.table import FileTable
+    from shapmill.tablefiles.table import FileTable, Origin
 
 _LABELS, _DIGEST = "replicate_labels", "table_digest"
 
@@ -47,7 +48,11 @@ def add_table(
     if snapshot and not (is_source and _holds_only_source(snapshot.manifest, snapshot.table)):
         stored = snapshot.manifest
     found = _read(path, spec, stored.layout)
-    analysis.assumptions(found.layout)
+    origin = joint_origin(path, found.origins, spec, stored)
+    if not spec.baseline:
+        spec = replace(spec, imported=origin.parameters)
+    if found.layout.outputs:
+        analysis.assumptions(found.layout)
     found, labels = _renumbered(found, replicate_labels(stored), spec)
     spec = replace(spec, replicates=max(spec.replicates, len(labels)))
     settings = settings_of(analysis) | {_LABELS: labels}
@@ -61,12 +66,14 @@ def add_table(
 
     with open_log(
         store,
-        Manifest(STUDY, switch_names(spec), spec.to_record(), settings=settings),
+        Manifest(
+            STUDY, switch_names(spec), spec.to_record(), seed=origin.seed or 0, settings=settings
+        ),
         min(1 << spec.n_bits, max(len(found), 8192)),
         changes_since,
         is_disposable=lambda before, table: is_source and _holds_only_source(before, table),
     ) as log:
-        added = _commit_new(found, log)
+        added = _commit_new(found, origin, log)
         return log.manifest, log.table(), added
 
 
@@ -99,13 +106,10 @@ def idle_switches(spec: Spec) -> frozenset[str]:
 
 def _holds_only_source(manifest: Manifest, table: Table) -> bool:
     """Whether the store has just what the study's table had, with nothing simulated or added."""
-    if (
-        _DIGEST not in manifest.settings
-        or table.failed.any()
-        or (table.done > table.imported).any()
-    ):
+    current = table.done | table.failed
+    if _DIGEST not in manifest.settings or not np.isnan(table.seconds[current]).all():
         return False
-    rows = table.rows(table.done)
+    rows = table.rows(current)
     return bool(manifest.settings[_DIGEST] == _digest(rows.tasks, rows.values, table.layout))
 
 
@@ -149,14 +153,13 @@ def _read(path: Path, spec: Spec, layout: Layout) -> "FileTable":
     ).merged()
 
 
-def _commit_new(found: "FileTable", log: Log) -> int:
-    stored = log.table().rows(log.table().done)
-    if len(stored):
-        found = found.beyond(stored.tasks.masks, stored.tasks.draws, stored.values)
+def _commit_new(found: "FileTable", origin: "Origin", log: Log) -> int:
+    table, manifest = log.table(), log.manifest
+    if len(stored := table.rows(table.done | table.failed)):
+        found = found.beyond(stored)
     for note in found.notes:
         say(note)
-    manifest = (
-        log.manifest if log.manifest.layout.outputs else replace(log.manifest, layout=found.layout)
-    )
-    log.commit(manifest, Rows.returned(Tasks(found.masks, found.draws), found.values))
+    if not manifest.layout.outputs:
+        manifest = replace(manifest, layout=found.layout)
+    log.commit(with_origin(manifest, origin), found.as_rows())
     return len(found)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -67,7 +67,7 @@ def switches(field: Field) -> Bools:
 
 def is_switches(field: Field) -> bool:
     with suppress(InputError):
-        return switches(field) is not None
+        return switches(replace(field, cells=field.distinct)) is not None
     return False
 
 

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -59,14 +60,20 @@ def _read_text(path: Path) -> Grid:
     def split(delimiter: str) -> Iterable[list[str]]:
         return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
+    def sample(delimiter: str) -> Iterator[list[str]]:
+        with suppress(csv.Error):  # under the wrong one, a long row is one overlong cell
+            yield from islice(split(delimiter), _SAMPLE_ROWS)
+
     try:
-        counts = _rows_split({each: list(islice(split(each), _SAMPLE_ROWS)) for each in DELIMITERS})
+        counts = _rows_split({each: list(sample(each)) for each in DELIMITERS})
         # The first that splits most rows: a title or a footnote may hold any of them.
         delimiter = next(each for each in counts if counts[each] >= 0.6 * max(counts.values()))
         rows = list(split(delimiter))
     except csv.Error as error:
         raise InputError(f"It is not valid CSV ({error}). Look for an unclosed quote.") from None
-    return Grid([list(map(from_text, row)) for row in rows] if "'" in text else rows, delimiter)
+    if "'" in text:
+        rows = [[from_text(cell) if "'" in cell else cell for cell in row] for row in rows]
+    return Grid(rows, delimiter)
 
 
 def _rows_split(samples: dict[str, list[list[str]]]) -> dict[str, int]:
@@ -123,7 +130,8 @@ def write_text(path: Path, rows: Iterable[Sequence[Cell]], delimiter: str) -> No
     with path.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         for part in ([header], rows):
-            writer.writerows([_text_cell(cell) for cell in row] for row in part)
+            # Most cells are the groups' zeros and ones, which are not worth a call.
+            writer.writerows([c if type(c) is int else _text_cell(c) for c in row] for row in part)
 
 
 def _text_cell(cell: Cell) -> Cell:
@@ -148,5 +156,5 @@ def write_workbook(path: Path, rows: Iterable[Sequence[Cell]]) -> None:
         return cell
 
     for row in rows:
-        sheet.append([typed(cell) for cell in row])
+        sheet.append([None if cell == "" else typed(cell) for cell in row])
     book.save(path)

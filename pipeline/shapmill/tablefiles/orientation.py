@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shapmill.core.errors import InputError
+from shapmill.tablefiles.annotations import is_reserved
 from shapmill.tablefiles.formats import Grid
 from shapmill.tablefiles.inferred_groups import mostly_switches
 from shapmill.tablefiles.numbers import is_number
@@ -13,10 +14,12 @@ from shapmill.tablefiles.table import FileTable
 
 def either_way(grid: Grid, read: Callable[[list[Field]], FileTable]) -> FileTable | None:
     """The upright reading or, only if that fails, the transposed one. None if there is no table."""
+    fields: list[Field] = []
     try:
         return read(fields) if (fields := fields_of(grid)) else None
     except InputError as upright_error:
-        if not (fields := _named_rows(grid)):
+        is_export = any(is_reserved(field.name) for field in fields)
+        if is_export or not (fields := _named_rows(grid)):
             raise
         try:
             table = read(fields)

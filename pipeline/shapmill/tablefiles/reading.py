@@ -13,6 +13,8 @@ from shapmill.core.arrays import Ints
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import MAX_GROUPS, words_from_members
 from shapmill.core.outputs import Layout
+from shapmill.core.tasks import Failure
+from shapmill.tablefiles.annotations import is_reserved, read_annotations
 from shapmill.tablefiles.coalition_fields import Membership, named
 from shapmill.tablefiles.formats import Grid, read_grids
 from shapmill.tablefiles.given_groups import with_groups
@@ -22,6 +24,8 @@ from shapmill.tablefiles.orientation import either_way
 from shapmill.tablefiles.output_fields import aligned, layout_of, unique_names, values_of
 from shapmill.tablefiles.sheet import Field
 from shapmill.tablefiles.table import REPLICATE_HEADER, FileTable, Parameters
+
+_NO_RESULTS = "No column holds results. Add a column of numbers for each output."
 
 
 def read_table(
@@ -89,14 +93,24 @@ def _table(
     if len(fields[0].cells) > 1 and not any(is_number(field.cells[0]) for field in fields):
         notes.append(f"Row {fields[0].rows[0]} is left out for holding no numbers.")
         fields = [replace(field, cells=field.cells[1:], rows=field.rows[1:]) for field in fields]
+    details, origins = read_annotations([field for field in fields if is_reserved(field.name)])
+    if not (fields := [field for field in fields if not is_reserved(field.name)]):
+        raise InputError(_NO_RESULTS)
     found, draws, rest = _keys(fields, groups, parameters)
     outputs = [field for field in rest if any(map(is_number, field.cells))]
-    if not outputs:
-        raise InputError("No column holds results. Add a column of numbers for each output.")
     names = unique_names(outputs)
-    values = values_of(outputs, delimiter)
-    rows = zip(*(field.cells for field in outputs), strict=True)
-    ran = np.array([not all(map(is_missing, row)) for row in rows])
+    values = values_of(outputs, delimiter) if outputs else np.empty((len(draws), 0))
+    ran = np.zeros(len(draws), dtype=bool)
+    if outputs:
+        rows = zip(*(field.cells for field in outputs), strict=True)
+        ran[:] = [not all(map(is_missing, row)) for row in rows]
+    for row, detail in enumerate(details.tolist()):
+        if isinstance(detail, Failure):
+            ran[row] = True
+            if not np.isnan(values[row]).all():  # it has since been given results
+                details[row] = None
+    if not ran.any():
+        raise InputError(_NO_RESULTS)
     if not groups:
         notes.append(f"The groups are {listing(found.groups)}.")
     if ignored := [field.label for field in rest if field not in outputs]:
@@ -109,6 +123,8 @@ def _table(
         aligned(names, values[ran], layout) if layout else values[ran],
         tuple(notes),
         np.array(fields[0].rows)[ran].tolist(),
+        details=details[ran] if len(details) else details,
+        origins=origins,
     ).merged()
 
 

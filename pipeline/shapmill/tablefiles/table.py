@@ -1,22 +1,26 @@
 """A table of simulations, as read from a file or about to be written to one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words
 from shapmill.core.outputs import Layout
 from shapmill.core.table import distinct_rows
-from shapmill.core.tasks import Tasks
+from shapmill.core.tasks import Diagnostics, Failure, Rows, Status, Tasks
 
 COALITION_HEADER = "coalition"
 REPLICATE_HEADER = "replicate"
 MAX_NAMED_CONFLICTS = 5
 _PRINTED = 1e-14  # the relative error of a number that a spreadsheet has cut to 15 digits
+
+Detail = Failure | Diagnostics | None
+Details = NDArray[np.object_]  # a Detail for each row, or empty if no row has any
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,15 @@ class Parameters:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The study that an export came from."""
+
+    parameters: dict[str, str] = field(default_factory=dict)  # its outline
+    seed: int | None = None  # if the simulator takes one
+    history: list[dict[str, Any]] = field(default_factory=list)  # the runs that accepted a change
+
+
+@dataclass(frozen=True)
 class FileTable:
     groups: tuple[str, ...]
     masks: Words
@@ -38,14 +51,25 @@ class FileTable:
     notes: tuple[str, ...] = ()  # how the file was understood
     rows: Sequence[int] = ()  # each row's number in the file
     line: str = "row"  # what a row is in the file
+    details: Details = field(default_factory=lambda: np.empty(0, dtype=object))
+    origins: tuple[Origin, ...] = ()  # several if exports were pasted together
 
     def __len__(self) -> int:
         return len(self.draws)
 
+    def as_rows(self) -> Rows:
+        rows = Rows.returned(Tasks(self.masks, self.draws), self.values)
+        for row, detail in enumerate(self.details.tolist()):
+            if isinstance(detail, Failure):
+                rows.status[row], rows.failures[row] = detail.status, detail
+            elif detail:
+                rows.diagnostics[row] = detail
+        return rows
+
     def merged(self) -> "FileTable":
         """One row for each simulation. Repeats must agree wherever both have a value."""
         first = _first_alike(Tasks(self.masks, self.draws))
-        values = self.values.copy()
+        values, details = self.values.copy(), self._each_detail()
         sources: dict[int, Ints] = {}  # the row that each value of a kept row came from
         conflicts = []
         for row in np.flatnonzero(first != np.arange(len(self))).tolist():
@@ -55,6 +79,7 @@ class FileTable:
                 conflicts.append((row, column, values[kept, column], int(source[column])))
             gaps = np.isnan(values[kept])
             values[kept, gaps], source[gaps] = values[row, gaps], row
+            details[kept] = _prevailing(details[kept], details[row])
         _refuse(
             [
                 f"{self.line}s {self.rows[source]} and {self.rows[row]} are both "
@@ -64,14 +89,15 @@ class FileTable:
             len(conflicts),
             f"Delete one of each pair, or tell them apart in a column named {REPLICATE_HEADER!r}.",
         )
-        return replace(self, values=values)._only(first == np.arange(len(self)))
+        return replace(self, values=values, details=details)._only(first == np.arange(len(self)))
 
-    def beyond(self, masks: Words, draws: Ints, values: Floats) -> "FileTable":
-        """The rows that are new or fill blanks of these stored ones, with which all must agree."""
-        first = _first_alike(Tasks.join([Tasks(masks, draws), Tasks(self.masks, self.draws)]))
-        stored = first[len(draws) :]
-        repeats = np.flatnonzero(stored < len(draws))
-        before = values[stored[repeats]].reshape(len(repeats), self.layout.width)
+    def beyond(self, known: Rows) -> "FileTable":
+        """The rows that are new, fill blanks or replace failures. All must agree with `known`."""
+        first = _first_alike(Tasks.join([known.tasks, Tasks(self.masks, self.draws)]))
+        stored = first[len(known) :]
+        repeats = np.flatnonzero(stored < len(known))
+        before = np.full((len(repeats), self.layout.width), np.nan)
+        before[:, : known.values.shape[1]] = known.values[stored[repeats]]  # failures may have none
         differ = _differ(before, self.values[repeats])
         clashes = np.flatnonzero(differ.any(axis=1))
         sentences = []
@@ -82,11 +108,18 @@ class FileTable:
                 + self._disagreement(column, before[clash, column], self.values[row, column])
             )
         _refuse(sentences, len(clashes), f"Delete those {self.line}s, or import into a new store.")
-        adds = stored >= len(draws)
+        adds, details = stored >= len(known), self._each_detail()
         adds[repeats] = (np.isnan(before) & ~np.isnan(self.values[repeats])).any(axis=1)
+        for row in repeats[known.status[stored[repeats]] != Status.DONE].tolist():
+            adds[row] = not isinstance(details[row], Failure)
+        for row in repeats[adds[repeats]].tolist():
+            details[row] = _prevailing(known.diagnostics.get(int(stored[row])), details[row])
         filled = self.values.copy()
         filled[repeats] = np.where(np.isnan(before), filled[repeats], before)
-        return replace(self, values=filled)._only(adds)
+        return replace(self, values=filled, details=details)._only(adds)
+
+    def _each_detail(self) -> Details:
+        return self.details.copy() if len(self.details) else np.full(len(self), None)
 
     def _only(self, kept: Bools) -> "FileTable":
         return replace(
@@ -95,6 +128,7 @@ class FileTable:
             draws=self.draws[kept],
             values=self.values[kept],
             rows=np.asarray(self.rows)[kept].tolist(),
+            details=self.details[kept],
         )
 
     def _name(self, row: int) -> str:
@@ -103,6 +137,20 @@ class FileTable:
 
     def _disagreement(self, column: int, one: float, other: float) -> str:
         return f"{self.layout.column_names()[column]} is {one} in one and {other} in the other"
+
+
+def details_of(rows: Rows) -> Details:
+    details = np.full(len(rows), None)
+    for row, detail in (*rows.diagnostics.items(), *rows.failures.items()):
+        details[row] = detail
+    return details
+
+
+def _prevailing(first: Detail, second: Detail) -> Detail:
+    """Of two rows for one simulation, a result outranks a failure."""
+    if isinstance(first, Failure) != isinstance(second, Failure):
+        return second if isinstance(first, Failure) else first
+    return first or second
 
 
 def _first_alike(tasks: Tasks) -> Ints:

@@ -8,6 +8,7 @@ from pathlib import Path
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words, members_from_words
 from shapmill.tablefiles import formats
+from shapmill.tablefiles.annotations import annotation_columns, is_reserved
 from shapmill.tablefiles.formats import WORKBOOK_COLUMNS, WORKBOOK_ROWS, Cell
 from shapmill.tablefiles.sheet import folded
 from shapmill.tablefiles.table import COALITION_HEADER, REPLICATE_HEADER, FileTable
@@ -17,7 +18,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
-    """A 0/1 column for each group, the coalition's name, the replicate if any, and the outputs."""
+    """A 0/1 column for each group, the coalition's name, any replicate, the outputs and notes."""
     path, outputs = Path(path), table.layout.column_names()
     suffix = path.suffix.lower()
     if suffix not in (*_DELIMITERS, ".xlsx"):
@@ -25,7 +26,13 @@ def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
     # An output of that name would otherwise be read as the replicate.
     replicated = bool(table.draws.any()) or REPLICATE_HEADER in map(folded, outputs)
     header = [*table.groups, COALITION_HEADER, *[REPLICATE_HEADER] * replicated, *outputs]
-    rows = _rows(header, table, replicated)
+    if taken := next(filter(is_reserved, header), None):
+        raise InputError(
+            f"An export keeps the name {taken!r} for itself. Rename that in the study."
+        )
+    annotations = annotation_columns(table)
+    header += annotations
+    rows = _rows(header, table, replicated, list(annotations.values()))
     draft = path.with_name(f".{path.name}.{os.getpid()}")  # so that no half table is left behind
     try:
         draft.touch()
@@ -42,15 +49,20 @@ def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
             draft.unlink()
 
 
-def _rows(header: Sequence[str], table: FileTable, replicated: bool) -> Iterator[Sequence[Cell]]:
+def _rows(
+    header: Sequence[str], table: FileTable, replicated: bool, annotations: list[Sequence[str]]
+) -> Iterator[Sequence[Cell]]:
     yield header
     members = members_from_words(table.masks, len(table.groups)).view("u1")
-    for row, mask in enumerate(ints_from_words(table.masks)):
+    for row, (mask, *said) in enumerate(
+        zip(ints_from_words(table.masks), *annotations, strict=True)
+    ):
         yield [
             *members[row].tolist(),
             coalition_name(mask, table.groups),
             *[int(table.draws[row])] * replicated,
             *table.values[row].tolist(),
+            *said,
         ]
 
 
