@@ -29,6 +29,7 @@ from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.derived import with_derived
 from shapmill.store.log import MemoryLog
 from shapmill.store.manifest import Manifest
+from shapmill.study.applied import changes_as_applied
 
 _SECONDS_WORTH_KEEPING = 10
 _MOST_OUTPUTS_SHOWN = 20
@@ -99,6 +100,11 @@ def try_out(
     rows = table.rows(np.array([latest[mask] for mask in masks]))
     rows = replace(rows, status=np.full_like(rows.status, Status.DONE))
     record = log.manifest.verification
+    if run.state and not record.isolation:
+        run.findings.append(
+            f"Calls leave state in {listing(sorted(run.state), 5)}. `run` gives each call a fresh "
+            "process where that costs little, and otherwise tests that the state is harmless."
+        )
     findings = run.findings + list(trust_notes(log.manifest, table, False)) * is_repeatable
     findings += [
         "It is random but ignores `seed`, so only replicates can measure its noise."
@@ -121,6 +127,8 @@ def check_study(
         f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "
         f"{counted(len(table.layout.outputs), 'output')}.",
         *_endpoints(table, list(ends)),
+        "It makes these changes:",
+        *changes_as_applied(analysis.spec),
         *_idle_groups(analysis),
         *trial.findings,
         *_noise(trial, analysis.spec.replicates),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shapmill.api.diagnostics import with_caveats
 from shapmill.api.kinds import mixer_of, reduce
 from shapmill.api.trust import trust_notes, withheld_outputs
 from shapmill.core.decomposition import FailedSimulation
@@ -90,9 +91,8 @@ def read(store: str | os.PathLike[str]) -> "Snapshot":
 
 def result_of(manifest: Manifest, table: Table, is_brief: bool = False, **overrides: Any) -> Result:
     withheld = withheld_outputs(manifest, table)
-    decomposition = reduce(
-        manifest, table.without(withheld) if withheld else table, is_brief, **overrides
-    )
+    shown = table.without(withheld) if withheld else table
+    decomposition = with_caveats(reduce(manifest, shown, is_brief, **overrides), table)
     attributions = tuple(a for a in decomposition.attributions if a.output.name not in withheld)
     failures = tuple(islice(failed_simulations(table, mixer_of(manifest)), _MOST_FAILURES_SHOWN))
     notes = trust_notes(manifest, table, any(each.status == "exact" for each in attributions))

@@ -89,6 +89,11 @@ class Run:
         return current
 
     @property
+    def state(self) -> set[str]:
+        """The variables that calls were seen to change."""
+        return self._evidence.state
+
+    @property
     def _circumstances(self) -> str:
         limits, job = self.job.simulator.limits, self.job
         return digest([limits.concurrency, self.venue.workers, job.is_noise_welcome])

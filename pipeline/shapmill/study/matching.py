@@ -15,7 +15,7 @@ from shapmill.core.table import distinct_rows
 from shapmill.core.tasks import Tasks
 from shapmill.study.comparisons import used_bits
 from shapmill.study.mixes import Mixes
-from shapmill.study.parameters import ABSENT, Path, value_at
+from shapmill.study.parameters import Path, value_at
 from shapmill.study.spec import Spec
 
 
@@ -79,5 +79,5 @@ def _holds(path: Path, test: Callable[..., bool], *sides: _Side) -> Bools:
     deciding = np.hstack([side.members[:, side.bits_setting(path)] for side in sides])
     examples, which = distinct_rows(words_from_members(deciding))
     cases = ([side.value(row, path) for side in sides] for row in examples.tolist())
-    verdicts = [all(v is not ABSENT for v in values) and test(*values) for values in cases]
+    verdicts = [test(*values) for values in cases]
     return np.array(verdicts, dtype=np.bool_)[which]
