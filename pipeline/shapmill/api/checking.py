@@ -61,6 +61,11 @@ class Trial:
     is_repeatable: bool
 
     @property
+    def is_exact(self) -> bool:
+        record = self.manifest.verification
+        return self.is_repeatable and not (record.gaps or record.isolation or record.unrepeatable)
+
+    @property
     def seconds(self) -> float:
         return float(self.rows.seconds[1:].mean())  # the first call may compile or fill caches
 
@@ -156,14 +161,14 @@ def _idle_groups(analysis: Analysis) -> Iterator[str]:
 
 
 def _noise(trial: Trial, replicates: int) -> Iterator[str]:
-    takes_seed, record = trial.manifest.takes_seed, trial.manifest.verification
+    takes_seed = trial.manifest.takes_seed
     if not trial.is_repeatable:
         return
     if takes_seed and replicates == 1:
         yield "The baseline repeats under one seed. Set `replicates` for intervals on its noise."
     elif replicates > 1 and not takes_seed:
         yield "Warning: the simulator takes no `seed`, so replicates would only repeat its results."
-    elif not (record.gaps or record.isolation):
+    elif trial.is_exact:
         yield "The baseline repeats exactly."
 
 

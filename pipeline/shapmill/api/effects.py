@@ -163,7 +163,8 @@ class Effects:
             f"The study is valid: {counted(len(self.inputs.marginals), 'input')}, "
             f"{counted(len(manifest.bits), 'group')}, {counted(len(outputs), 'output')}.",
             *(f"  {name}: {each.describe()}" for name, each in self.inputs.marginals.items()),
-            *(trial.findings or ["A point repeats exactly."]),
+            *trial.findings,
+            *["A point repeats exactly."] * trial.is_exact,
             f"One simulation takes {format_seconds(seconds)}, and a round needs {width}.",
             f"The default --budget {DEFAULT_ROUNDS * width} takes {cost}.",
             *preview,

@@ -25,7 +25,7 @@ from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import ints_from_words
-from shapmill.core.table import Table
+from shapmill.core.table import Table, distinct_rows
 from shapmill.core.units import counted
 from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
@@ -257,8 +257,9 @@ def _without_reruns(analysis: Analysis, effort: Effort, log: Log) -> tuple[Effor
     """What a budget leaves for simulations, and for verification."""
     if effort.budget is None:
         return effort, None
-    stored, manifest = int((log.table().done | log.table().failed).sum()), log.manifest
-    least = max(least_budget_like(analysis, effort.budget), stored)
+    table, manifest = log.table(), log.manifest
+    begun = len(distinct_rows(table.tasks.masks[table.done | table.failed])[0])
+    least = max(least_budget_like(analysis, effort.budget), begun * len(analysis.spec.draws))
     budget = split_budget(effort.budget, manifest.verification.runs, least, exact_size(analysis))
     log.commit(replace(manifest, settings=manifest.settings | {"planned": budget.simulations}))
     return replace(effort, budget=budget.simulations), budget.reruns

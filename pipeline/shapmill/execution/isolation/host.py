@@ -15,7 +15,7 @@ from shapmill.execution.isolation.policy import Policy
 from shapmill.execution.isolation.spare import Spare
 from shapmill.execution.observation import audit
 from shapmill.execution.observation.observer import Observer
-from shapmill.execution.observation.state import State
+from shapmill.execution.observation.state import State, noticing_draws
 from shapmill.execution.simulator.caller import Caller, Job, Outcome, SimulationFailedError
 from shapmill.execution.simulator.functions import NamedFunction
 from shapmill.execution.simulator.objects import GivenFunction
@@ -41,7 +41,7 @@ class Host:
         self._spare: Spare | None = None
         source, threads = job.simulator.source, set(threading.enumerate())
         observer.declared = job.simulator.data_files()
-        with self._listening():
+        with self._listening(), noticing_draws() as self._draws_on_import:
             self.caller = Caller(job, lambda text: self._tell("warning", text))
         observer.note(observer.sightings(), None, time.time() - job.began)
         self._is_python = job.simulator.is_python
@@ -164,7 +164,7 @@ class Host:
         in_calls = sum(outcome.seconds for outcome in outcomes)
         self._policy.seconds += in_calls
         if not isolation.fresh:
-            self._policy.forked(seconds - in_calls)
+            self._policy.forked(seconds, in_calls)
         trace = FORKED | CHANGED * self._note(seen, tasks, seconds)
         yield from (outcome._replace(trace=trace) for outcome in outcomes)
 
@@ -173,7 +173,8 @@ class Host:
         self._tell, self._bystanders = send, ()
         self.caller.adopt_this_process()
         with self._listening(), self.caller.hearing_logs():
-            if isolation.reload and isinstance(source, NamedFunction):
+            is_due = isolation.scramble or (isolation.reload and self._draws_on_import)
+            if is_due and isinstance(source, NamedFunction):
                 with suppress(Exception):  # some models cannot be imported twice
                     self.caller.function = source.reload(self._job.simulator.search_path)
                     self._state = State(self.caller.function)

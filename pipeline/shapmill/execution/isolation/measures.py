@@ -18,6 +18,6 @@ class Isolation:
     alone: bool = False  # one call at a time
     hidden: tuple[str, ...] = ()  # files that calls have made, and that no other call may find
     # Only for reruns:
-    reload: bool = False  # the model is imported again, since that may draw random numbers
-    scramble: bool = False  # generators are seeded anew
+    reload: bool = False  # the model is imported again, if importing it drew random numbers
+    scramble: bool = False  # it is imported again in any case, and generators are seeded anew
     patience: float = math.inf  # seconds after which a fork is taken to have deadlocked

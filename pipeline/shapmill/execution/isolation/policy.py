@@ -35,10 +35,9 @@ class Policy:
         is_worth_keeping = self._longest > _QUICK_SECONDS and (is_warming or self._has_gained)
         self.forks = self._may_fork and bool(change.variables) and not is_worth_keeping
 
-    def forked(self, overhead_seconds: float) -> None:
-        self._fork_seconds += overhead_seconds
+    def forked(self, seconds: float, seconds_in_calls: float) -> None:
+        """All of a quick call may be the filling of a cache that it would have found warm."""
+        is_refilling = self._could_gain and self._longest <= _QUICK_SECONDS
+        self._fork_seconds += seconds - (0 if is_refilling else seconds_in_calls)
         if self._fork_seconds > _FORK_SECONDS + _FORK_SHARE * self.seconds:
-            self.give_up()
-
-    def give_up(self) -> None:
-        self.forks = self._may_fork = False
+            self.forks = self._may_fork = False

@@ -53,7 +53,7 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
 
 
 def is_table(value: Any) -> bool:
-    return type(value).__module__.startswith("pandas") and hasattr(value, "iloc")
+    return str(type(value).__module__).startswith("pandas") and hasattr(value, "iloc")
 
 
 def _inside(found: Reached) -> Iterator[Reached]:
@@ -80,7 +80,7 @@ def _contents(value: Any) -> Iterator[tuple[Any, Hashable, Any]]:
     elif issubclass(kind, MethodType | staticmethod | classmethod | property | functools.partial):
         parts = ("__self__", "__func__", "fget", "func", "args", "keywords")
         yield from _items(enumerate(getattr(value, part, None) for part in parts))
-    elif kind.__module__.partition(".")[0] not in _MACHINERY:
+    elif str(kind.__module__).partition(".")[0] not in _MACHINERY:
         yield from _of_object(value)
 
 

@@ -3,8 +3,8 @@
 import io
 import random
 import sys
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -66,7 +66,8 @@ class State:
                 if not is_users(vars(value)):
                     self.packages.add(value.__name__)
                 continue
-            values[path] = variable, _summary(value)
+            with suppress(Exception):  # a user's class can make anything raise
+                values[path] = variable, _summary(value)
             if issubclass(kind, GENERATORS):
                 self._generators.append(value)
             elif issubclass(kind, io.IOBase):
@@ -78,6 +79,26 @@ class State:
             ):
                 self.packages.add(home.__name__)
         return values
+
+
+@contextmanager
+def noticing_draws() -> Iterator[list[bool]]:
+    """The list fills if the global generators move, or one is seeded from the system."""
+    draws, entropy = [], vars(random)["_urandom"]
+
+    def positions() -> str:
+        return digest([random.getstate(), np.random.get_state()])
+
+    def noted(count: int) -> Any:
+        draws.append(True)
+        return entropy(count)
+
+    before, vars(random)["_urandom"] = positions(), noted
+    try:
+        yield draws
+    finally:
+        vars(random)["_urandom"] = entropy
+        draws += [True] * (positions() != before)
 
 
 def _home(value: Any) -> str:

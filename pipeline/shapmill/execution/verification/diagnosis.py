@@ -80,7 +80,7 @@ class Diagnosis:
 
     def _afresh(self, row: Known, worker: str, **measures: object) -> Rerun:
         probe = Probe(row, workers=lambda each: each == worker)
-        return self.reruns.run([probe], False, reload=True, scramble=True, **measures)[0]
+        return self.reruns.run([probe], False, scramble=True, **measures)[0]
 
     def _of_rerun(self, rerun: Rerun, gap: str, afresh: Rerun) -> DoubtError:
         """The stored result stands, so the fault lay with the process that ran it again."""

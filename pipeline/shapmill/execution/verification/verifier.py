@@ -221,8 +221,7 @@ class Verifier:
         """Whether any could be compared. One that fails says nothing: simulators do crash."""
         if not (probes and self._can_compare):
             return False
-        # Other processes have imported the model for themselves.
-        reload = not meanwhile and self._sample.count > 0 and not self._loop.is_parallel
+        reload = not meanwhile and self._sample.count > 0  # else another process made the first
         reruns = self._reruns.run(probes, meanwhile, reload=reload)
         self._count_reruns()
         returned = [rerun for rerun in reruns if not rerun.failure]
