@@ -142,7 +142,7 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
 
 class _WatchedEnvironment(os._Environ[str]):
     def __getitem__(self, name: str) -> str:
-        if is_heard():
+        if is_heard() and isinstance(name, str):
             sightings().variables.add(name)
         return super().__getitem__(name)
 

@@ -2,12 +2,14 @@
 
 import functools
 import io
+import os
 import random
 import sys
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
+from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -18,8 +20,8 @@ from shapmill.core.modules import is_local
 ATOMS = {type(None), bool, int, float, complex, str, bytes}
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 CACHED_FUNCTION = type(functools.cache(len))
-_LEAVES = (np.ndarray, np.generic, io.IOBase, *GENERATORS)
-_MACHINERY = {"logging", "threading", "concurrent", "multiprocessing", "pathlib", "typing", "tqdm"}
+_LEAVES = (np.ndarray, np.generic, PurePath, *GENERATORS)
+_MACHINERY = {"logging", "threading", "concurrent", "multiprocessing", "typing", "tqdm"}
 _MOST_VALUES, _MOST_ITEMS = 50_000, 2_000
 
 
@@ -56,6 +58,12 @@ def is_table(value: Any) -> bool:
     return str(type(value).__module__).startswith("pandas") and hasattr(value, "iloc")
 
 
+def is_machinery(value: Any) -> bool:
+    """What belongs to a process rather than to a model, such as a logger or an open file."""
+    is_of_process = value is os.environ or issubclass(type(value), io.IOBase)
+    return is_of_process or str(type(value).__module__).partition(".")[0] in _MACHINERY
+
+
 def _inside(found: Reached) -> Iterator[Reached]:
     is_code = callable(found.value) or isinstance(found.value, ModuleType)
     for owner, slot, value in _contents(found.value):
@@ -80,7 +88,7 @@ def _contents(value: Any) -> Iterator[tuple[Any, Hashable, Any]]:
     elif issubclass(kind, MethodType | staticmethod | classmethod | property | functools.partial):
         parts = ("__self__", "__func__", "fget", "func", "args", "keywords")
         yield from _items(enumerate(getattr(value, part, None) for part in parts))
-    elif str(kind.__module__).partition(".")[0] not in _MACHINERY:
+    elif not is_machinery(value):
         yield from _of_object(value)
 
 

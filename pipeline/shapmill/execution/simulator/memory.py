@@ -23,7 +23,7 @@ from shapmill.core.errors import InputError
 from shapmill.core.modules import is_findable, is_importable
 from shapmill.execution.observation.contents import CLOCK_TICK_SECONDS
 from shapmill.execution.observation.fingerprint import Fingerprint, files_fingerprint, unsure
-from shapmill.execution.observation.reach import is_users, reach
+from shapmill.execution.observation.reach import is_machinery, is_users, reach
 from shapmill.execution.simulator.packing import Call, pack
 
 _LARGEST_SENT_BYTES = 2**26
@@ -49,7 +49,8 @@ class Memory:
                 if name := _module_name(each):
                     modules[name] = modules[name] if name in modules else _users_module(name)
             home = _module_name(found.owner)
-            if modules.get(home) and not isinstance(found.value, ModuleType):
+            is_value = not (isinstance(found.value, ModuleType) or is_machinery(found.value))
+            if modules.get(home) and is_value:
                 if isinstance(found.owner, ModuleType):
                     self.variables[Variable(home, "", found.name)] = found.value
                 elif is_importable(found.owner):
