@@ -76,7 +76,10 @@ class Run:
     def _begin(self) -> Fingerprint:
         manifest, current = self.log.manifest, self.fingerprint()
         now, changes = compared(manifest, current)
-        self._evidence = Evidence(now, manifest.readers, self.job.simulator.search_path)
+        simulator = self.job.simulator
+        self._evidence = Evidence(
+            now, manifest.readers, simulator.search_path, not simulator.is_python
+        )
         self.brief = replace(self.brief, changes=changes)
         record = manifest.verification
         if record.verdict and not changes and record.circumstances == self._circumstances:

@@ -27,12 +27,14 @@ class Evidence:
         fingerprint: Fingerprint,
         readers: Mapping[str, Sequence[int]],
         search_path: Sequence[str],
+        is_command: bool,
     ) -> None:
         self.fingerprint, self.readers = dict(fingerprint), {k: list(v) for k, v in readers.items()}
         self.edited: set[str] = set()  # inputs that have changed under the run
         self.drifted: set[str] = set()  # the same, of what is only perhaps an input
         self.scratch: Counter[str] = Counter()
         self.state: set[str] = set()
+        self.runs_programs = is_command  # whose files outside the study's folder go unseen
         self._search_path, self._environment = search_path, environment_digests()
         self._recent: set[str] = set()
         self._written: set[str] = set()
@@ -57,6 +59,7 @@ class Evidence:
         self._written |= seen.written
         self._created |= seen.created
         self.state |= seen.state
+        self.runs_programs |= bool(seen.launched_in)
         if not is_rerun:  # which may well use a name again that belongs to its coalition
             self.scratch += seen.scratch
         for key in (FILE + name for name in seen.written):  # what a model writes, it may change

@@ -54,6 +54,7 @@ class Observations:
     created: set[str] = field(default_factory=set)
     scratch: Counter[str] = field(default_factory=Counter)  # calls that wrote and then read each
     state: set[str] = field(default_factory=set)  # variables that calls have changed
+    launched_in: set[str] = field(default_factory=set)  # where the first program was
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -104,6 +105,8 @@ class Observer:
         readers = EVERYONE if mask is None else (mask, mask)
         with audit.deafened():
             self._logs |= seen.appended
+            if not self._told.launched_in:
+                self._told.launched_in = self.news.launched_in = seen.launched_in
             scratch = self._note_scratch(seen, activity, time.time() - seconds)
             created = self._note_writes(seen, activity)
             self._note_reads(seen, activity, scratch, readers)

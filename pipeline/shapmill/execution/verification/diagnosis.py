@@ -99,6 +99,8 @@ class Diagnosis:
             return self._kept_in_memory(gap)
         if (carried := self.evidence.carried) and not self.isolation.hidden:
             return self._kept_on_disk(gap, carried)
+        if self.evidence.runs_programs and not self.isolation.alone:
+            return Unrepeatable(f"{gap}. {_SHARED_FILES} Otherwise, it is random.")
         return self._randomness(afresh, rerun, rerun)
 
     def _kept_in_memory(self, gap: str) -> NeedsIsolation:

@@ -57,8 +57,9 @@ class Reruns:
         fresh = replace(usual, fresh=True, hidden=self._hidden(usual))
         fresh = replace(fresh, patience=math.inf if usual.fresh else patience, **measures)  # type: ignore[arg-type]
         requests = [Request(p.row.task, fresh if p.fresh else usual, p.workers) for p in probes]
-        # Files can be hidden from one call only by hiding them from all.
-        rounds = [[each] for each in requests] if fresh.hidden else [requests]
+        # Files are hidden from all calls at once, and two programs could repeat their collision.
+        is_serial = fresh.hidden or self._recorder.evidence.runs_programs
+        rounds = [[each] for each in requests] if is_serial else [requests]
         answers = [
             a for each in rounds for a in self._loop.repeat(each, meanwhile and not fresh.hidden)
         ]
