@@ -10,12 +10,12 @@ from scipy import stats
 import shapmill as sm
 from shapmill.api.diagnostics import diagnostic_lines, with_caveats
 from shapmill.api.reporting import read, result_of
-from shapmill.api.running import save_rows
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.outputs import Layout, Output
 from shapmill.core.table import Table
 from shapmill.core.tasks import Diagnostics, Rows, Tasks
 from shapmill.store.manifest import Manifest, Verification
+from shapmill.store.writer import StoreWriter
 from shapmill.study.mixes import StudyMixer
 from shapmill.study.spec import Spec
 from support.studies import shapmill
@@ -30,9 +30,12 @@ def rows_of(masks, diagnostics, seconds=1.0):
     return replace(rows, diagnostics=diagnostics)
 
 
-def saved(store, rows, **fields):
+def saved(store, rows, withdrawn=()):
     definition = Spec.of_names(["A", "B", "C"]).to_record()
-    save_rows(store, Manifest("study", list("ABC"), definition, layout=LAYOUT, **fields), rows)
+    record = Verification(checked=len(rows), withdrawn=list(withdrawn))
+    manifest = Manifest("study", list("ABC"), definition, layout=LAYOUT, verification=record)
+    with StoreWriter(store, manifest, len(rows)) as writer:
+        writer.commit(manifest, rows)
     return store
 
 
@@ -44,7 +47,7 @@ def store(tmp_path):
     said[1] = Diagnostics((), (("status", "converged"),))
     said[2] = replace(said[2], warnings=("overflow", "no progress", "overflow"))
     rows = rows_of([0, *range(8)], said)
-    return saved(tmp_path / "s.zarr", rows, verification=Verification(withdrawn=[[0, 1]]))
+    return saved(tmp_path / "s.zarr", rows, withdrawn=[[0, 1]])
 
 
 def test_the_report_counts_warnings_in_every_format(store):
@@ -63,7 +66,8 @@ def test_a_study_of_effects_counts_them_too(tmp_path):
     effects.run(tmp_path / "e.zarr", workers=0, budget=256)
     found = read(tmp_path / "e.zarr")
     table = replace(found.table, diagnostics={3: Diagnostics(("slow",))})
-    assert "1 of 256 simulations returned with a warning" in str(result_of(found.manifest, table))
+    report = str(result_of(found.manifest, table))
+    assert "1 of 248 simulations returned with a warning" in report  # reruns took a round of 8
 
 
 def test_status_lists_them(store):

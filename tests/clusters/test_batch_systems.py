@@ -3,14 +3,18 @@
 import json
 import shutil
 import signal
+from collections import Counter
 from pathlib import Path
 
 import psutil
 import pytest
 
+from shapmill.store.reader import read_store
 from support.studies import (
+    assert_ran,
     calls,
     interacting_values,
+    most_reruns,
     report_json,
     shapmill,
     values,
@@ -53,8 +57,11 @@ def test_a_chaotic_run_gives_the_table_of_a_quiet_one(request, tmp_path, kind):
     system.cancel_all()
     wait_until(lambda: len(calls(folder)) >= 10)
     driver.kill()
+    begun = calls(folder)
     driver.communicate()
     wait_until(lambda: not system.jobs() and not list(folder.glob(".shapmill-jobs-*")))
+    before, table = calls(folder), read_store(folder / "study.zarr").table
+    stored = set(table.tasks.masks[:, 0].tolist())
     (folder / "trap").touch()
     stdout, _ = system.finish(system.start(study), study, expect=1)
 
@@ -62,8 +69,15 @@ def test_a_chaotic_run_gives_the_table_of_a_quiet_one(request, tmp_path, kind):
     chaotic, calm = json.loads(stdout), json.loads(expected)
     assert (chaotic["simulations"], chaotic["failed"]) == (31, 1)
     assert chaotic["outputs"] == calm["outputs"]
-    # Only what was running is repeated: two at the scancel, two and a commit's worth at the kill.
-    assert calls(folder).total() <= 32 + 2 + 3 + 1
+    # The scancel costs each job the call that it was in. The kill costs that, and the one before
+    # if its commit was under way. Until a job notices, it may go on with its batch of 2 seconds.
+    jobs, batch = 2, 2 / 0.4
+    assert_ran(before, set(before), reruns=jobs)
+    assert len(begun.keys() - stored - {5}) <= 2 * jobs  # 5 crashes at once, and so takes no turn
+    assert (before - begun).total() <= batch * jobs
+    # The resume runs what was not stored, and once more the call that the walltime cut short.
+    new = set(range(32)) - stored
+    assert_ran(calls(folder), before + Counter([*new, 6]), most_reruns(len(new)))
 
 
 def test_a_job_shares_its_cores_among_simulations(slurm, tmp_path):

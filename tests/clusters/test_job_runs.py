@@ -13,12 +13,15 @@ import psutil
 import pytest
 from distributed import Client
 
+from shapmill.store.reader import read_store
 from support import studies
 from support.studies import (
+    assert_ran,
     call_log,
     calls,
     interacting_values,
     is_running,
+    most_reruns,
     report_json,
     shapmill,
     values,
@@ -33,6 +36,9 @@ while not Path(__file__).with_name("gate").exists():
 """
 # As a batch system does, to every process of the job.
 END_JOB = "os.killpg(os.getpgid(os.getppid()), signal.SIGTERM)"
+# A rerun may be in a fork, so a call's own pid and parent say nothing of where it runs.
+ORIGIN = "PROCESS, WORKER = os.getpid(), os.getppid()"
+MARK_PROCESS = '\nPath(__file__).with_name(f"process-{PROCESS}").touch()'
 
 
 @pytest.fixture
@@ -116,8 +122,9 @@ def test_what_a_signalled_simulator_does_is_not_stored(tmp_path, reaction):
     report, _ = run(write_study(tmp_path, n=3, body=body, preamble="import signal", extra=extra))
     assert values(report) == pytest.approx(interacting_values(3))
     begun = [mask for mask, _, _ in call_log(tmp_path)]
-    before = begun[: begun.index(5)]
-    assert [begun.count(mask) for mask in (*before, 5)] == [1] * len(before) + [2]
+    before, reruns = begun[: begun.index(5)], most_reruns(8)
+    assert_ran([mask for mask in begun if mask in (*before, 5)], [*before, 5, 5], reruns)
+    assert set(before).isdisjoint(begun[len(before) : -reruns])
 
 
 def test_a_simulation_that_kills_every_job_ends_the_run_after_the_others(tmp_path):
@@ -150,10 +157,13 @@ def test_a_simulation_longer_than_any_job_is_named(tmp_path):
 
 def test_nothing_starts_that_cannot_fit_in_what_is_left_of_a_job(tmp_path):
     extra = CLUSTER + 'jobs = 1\ncores = 2\nwalltime = "9s"'
-    report, _ = run(write_study(tmp_path, n=3, body="time.sleep(2.5)", extra=extra))
+    body = "time.sleep(2.5)" + MARK_PROCESS
+    report, _ = run(write_study(tmp_path, n=3, body=body, preamble=ORIGIN, extra=extra))
     assert values(report) == pytest.approx(interacting_values(3))
-    assert set(calls(tmp_path).values()) == {1}
-    assert len({pid for _, pid, _ in call_log(tmp_path)}) > 2  # it did take a second job
+    reruns = read_store(tmp_path / "study.zarr").manifest.verification.runs
+    assert reruns <= most_reruns(8)
+    assert_ran(calls(tmp_path), range(8), reruns)
+    assert len(list(tmp_path.glob("process-*"))) > 2  # it did take a second job
 
 
 def test_stored_durations_refuse_a_walltime_that_none_would_fit(tmp_path, start):
@@ -188,9 +198,11 @@ def test_workers_that_cannot_reach_the_driver_say_where_they_tried(tmp_path):
 def test_processes_share_out_a_jobs_cores(tmp_path):
     extra = CLUSTER + "jobs = 1\ncores = 6\nprocesses = 2"
     returns = "int(os.environ['OMP_NUM_THREADS'])"
-    report, _ = run(write_study(tmp_path, n=2, body="time.sleep(1)", returns=returns, extra=extra))
+    body = "time.sleep(1)" + MARK_PROCESS
+    study = write_study(tmp_path, n=2, body=body, returns=returns, preamble=ORIGIN, extra=extra)
+    report, _ = run(study)
     assert report["outputs"]["output"]["baseline"] == 3
-    assert len({pid for _, pid, _ in call_log(tmp_path)}) == 2
+    assert len(list(tmp_path.glob("process-*"))) == 2
 
 
 @pytest.mark.parametrize("where", [("--workers", 4), ()])
@@ -201,10 +213,12 @@ def test_a_licence_cap_holds_back_simulations_and_workers(tmp_path, where):
     time.sleep(0.2)
     at_once = len(list(mine.parent.glob("running-*")))
     mine.unlink()
-    Path(__file__).with_name(f"seen-{at_once}-{os.getppid()}").touch()
+    Path(__file__).with_name(f"seen-{at_once}-{WORKER}").touch()
     """
     extra = CLUSTER + "jobs = 4\ncores = 3"
-    study = write_study(tmp_path, body=body, simulator="concurrency = 2", extra=extra)
+    study = write_study(
+        tmp_path, body=body, simulator="concurrency = 2", preamble=ORIGIN, extra=extra
+    )
     shapmill("run", study, *where)
     _, at_once, workers = zip(*(p.name.split("-") for p in tmp_path.glob("seen-*")), strict=True)
     assert max(map(int, at_once)) <= 2

@@ -2,7 +2,16 @@
 
 import os
 
-from support.studies import is_running, shapmill, start, wait_until, write_study
+from support.studies import (
+    assert_ran,
+    calls,
+    is_running,
+    most_reruns,
+    shapmill,
+    start,
+    wait_until,
+    write_study,
+)
 
 
 def test_neither_a_daemon_nor_a_scratch_folder_outlives_the_run(tmp_path):
@@ -11,7 +20,8 @@ def test_neither_a_daemon_nor_a_scratch_folder_outlives_the_run(tmp_path):
     study = write_study(tmp_path, n=2, body=body)
     shapmill("run", study, "--workers", 1, expect=1, env=os.environ | {"TMPDIR": str(temporary)})
     daemons = list(map(int, (tmp_path / "daemons").read_text().split()))
-    assert len(daemons) == 4
+    assert len(daemons) == calls(tmp_path).total()
+    assert_ran(calls(tmp_path), range(4), most_reruns(4))
     wait_until(lambda: not any(map(is_running, daemons)), seconds=10)
     assert not list(temporary.rglob("worker-*"))
 

@@ -17,6 +17,7 @@ from effects.closed_forms import (
     run,
 )
 from shapmill.cli.main import main
+from support.studies import assert_ran, most_reruns
 
 MODEL = """\
 from pathlib import Path
@@ -37,6 +38,7 @@ b = { distribution = "uniform", loc = 5 }
 [fixed]
 slope = 2
 """
+ROUND = 8  # simulations of STUDY. A budget gives up a whole round to make room for reruns.
 
 
 @pytest.fixture
@@ -64,10 +66,11 @@ def go(study, store="study.zarr", **options):
 
 
 def test_extending_repeats_nothing_and_gives_a_fresh_runs_answer(study):
-    assert go(study, budget=100).simulations == 96
-    extended = go(study, budget=400).to_dict()
-    assert len(calls(study)) == len(set(calls(study))) == extended["simulations"] == 400
-    assert go(study, budget=200).simulations == len(calls(study)) == 400
+    assert go(study, budget=100).simulations == 96 and len(calls(study)) <= 100
+    extended, called = go(study, budget=400).to_dict(), calls(study)
+    assert len(set(called)) == extended["simulations"] == 400 - ROUND
+    assert len(called) <= min(400, len(set(called)) + most_reruns(96, 296))
+    assert go(study, budget=200).simulations == 400 - ROUND and calls(study) == called
     assert extended["outputs"] == shapmill.report(study.with_suffix(".zarr")).to_dict()["outputs"]
     assert (
         extended["outputs"] == go(study, "other.zarr", budget=400, workers=2).to_dict()["outputs"]
@@ -75,9 +78,10 @@ def test_extending_repeats_nothing_and_gives_a_fresh_runs_answer(study):
 
 
 def test_reuse_takes_only_the_same_points(study):
-    go(study, budget=64)
-    go(study, "other.zarr", budget=128, reuse=study.with_suffix(".zarr"))
-    assert len(calls(study)) == 128
+    first = go(study, budget=64).simulations
+    result = go(study, "other.zarr", budget=128, reuse=study.with_suffix(".zarr"))
+    assert len(set(calls(study))) == result.simulations == 128 - ROUND
+    assert len(calls(study)) <= 128 - ROUND + most_reruns(first, result.simulations - first)
     with pytest.raises(shapmill.InputError, match="seed was 0"):
         go(study, "third.zarr", budget=128, seed=1, reuse=study.with_suffix(".zarr"))
 
@@ -110,7 +114,7 @@ def test_a_tolerance_ends_the_run_when_it_is_met(tmp_path):
             < tolerance
         )
     capped = run(f, inputs, 500, tolerance=1e-6)
-    assert capped.simulations == 500
+    assert capped.simulations == 500 - 10  # a round
     assert "tolerance of 1e-06 is not met" in str(capped)
 
 
@@ -120,14 +124,17 @@ def test_failures_withhold_the_answer_until_they_are_rerun(study, command):
     assert "gather where a is high" in " ".join(command(*start, expect=1).split())
     result = shapmill.report(store)
     assert figures(result) == [None, None]
-    assert 30 < result.failed == 400 - result.simulations
+    assert 30 < result.failed == 400 - ROUND - result.simulations
+    assert len(calls(study)) <= 400 - ROUND + most_reruns(400)
     first = result.to_dict()["failures"][0]
     assert first["message"] in command("status", store)
     replay = ("replay", store, first["coalition"], "--draw", first["draw"])
     assert first["message"] in command(*replay, expect=1)
     study.with_name("broken").unlink()
+    before = calls(study)
     command(*start, "--retry-failed")
-    assert len(calls(study)) == 400 + 1 + result.failed
+    assert_ran(calls(study), before, result.failed + most_reruns(result.failed))
+    assert len(calls(study)) <= 400 + 1 + result.failed  # the budget, the replay and the retries
     assert figures(shapmill.report(store)) == approx([0.2, 0.8], abs=1e-3)
 
 
@@ -159,7 +166,7 @@ def test_a_constant_output_is_an_error(tolerance):
 def test_an_infinite_variance_is_flagged_and_meets_no_tolerance():
     result = run(lambda x: x["x0"], named([stats.cauchy()]), 1000, seed=1, tolerance=0.9)
     assert "most of its variance in a few" in result.to_dict()["outputs"]["output"]["notes"][0]
-    assert result.simulations == 1000
+    assert result.simulations == 1000 - 4  # a round
 
 
 def test_a_rare_value_that_was_never_drawn_meets_no_tolerance():

@@ -2,13 +2,23 @@
 
 import json
 import os
+from collections import Counter
 
 import pytest
 
 import shapmill as sm
 from shapmill.core.tasks import Status
 from shapmill.store.reader import read_store
-from support.studies import calls, is_running, shapmill, values, wait_until, write_study
+from support.studies import (
+    assert_ran,
+    calls,
+    is_running,
+    most_reruns,
+    shapmill,
+    values,
+    wait_until,
+    write_study,
+)
 
 WAYS_TO_FAIL = """
 import ctypes, signal, subprocess, warnings
@@ -52,7 +62,7 @@ def test_every_way_to_fail_is_recorded_listed_replayed_and_retried(tmp_path):
     report = json.loads(shapmill("run", study, "--format", "json", expect=1).stdout)
 
     assert (report["simulations"], report["failed"]) == (7, 9)
-    assert set(calls(tmp_path).values()) == {1}
+    assert_ran(calls(tmp_path), range(16), most_reruns(16))
     failures = failures_by_mask(store)
     assert {mask: failure.status for mask, failure in failures.items()} == EXPECTED
     for mask, failure in failures.items():
@@ -74,10 +84,12 @@ def test_every_way_to_fail_is_recorded_listed_replayed_and_retried(tmp_path):
 
     before = calls(tmp_path)
     shapmill("run", study, expect=1)
-    assert calls(tmp_path) == before
+    assert_ran(calls(tmp_path), before, most_reruns(0))
+    before = calls(tmp_path)
+    assert {before[mask] for mask in EXPECTED} == {1}
     (tmp_path / "mended").touch()
     report = json.loads(shapmill("run", study, "--retry-failed", "--format", "json").stdout)
-    assert calls(tmp_path) - before == dict.fromkeys(EXPECTED, 1)
+    assert_ran(calls(tmp_path), before + Counter(EXPECTED.keys()), most_reruns(9))
     assert (report["simulations"], report["failed"]) == (16, 0)
     assert values(report) == pytest.approx([2, 3, 3, 5])
 
@@ -86,7 +98,7 @@ def test_a_crash_inside_a_large_batch_costs_one_result(tmp_path):
     write_study(tmp_path, n=10, body="if mask in (0b1110000111, 0b0000011111): os._exit(3)")
     result = sm.Study.from_file(tmp_path / "study.toml").run()
     assert (result.simulations, result.failed) == (1022, 2)
-    assert calls(tmp_path) == dict.fromkeys(range(1024), 1)
+    assert_ran(calls(tmp_path), range(1024), most_reruns(1024))
 
 
 def test_a_lost_worker_is_replaced_and_its_task_requeued(tmp_path):
@@ -155,9 +167,10 @@ def test_mismatched_outputs_name_the_coalition_and_lose_nothing(tmp_path, odd, c
     study = write_study(tmp_path, returns=f'{odd} if mask == 6 else {{"b": [mask, 0], "a": mask}}')
     with pytest.raises(sm.InputError, match=rf"x1\+x2 .*{culprit}"):
         sm.Study.from_file(study).run(tmp_path / "s.zarr", workers=0)
+    new = 16 - len(calls(tmp_path))
     result = sm.Study.from_file(study).run(tmp_path / "s.zarr", workers=0)
     assert (result.simulations, result.failed) == (15, 1)
-    assert set(calls(tmp_path).values()) == {1}
+    assert_ran(calls(tmp_path), range(16), most_reruns(new))
 
 
 def test_a_timeout_works_in_process(tmp_path):

@@ -10,7 +10,7 @@ import threading
 import pytest
 
 import shapmill as sm
-from support.studies import calls, shapmill, start, values, wait_until, write_study
+from support.studies import calls, most_reruns, shapmill, start, values, wait_until, write_study
 
 SCRIPT = """
 import functools, sys, threading, scipy.stats, shapmill
@@ -51,9 +51,10 @@ def test_an_object_may_count_its_own_calls(tmp_path):
             return params["a"]
 
     study = sm.Study(model := Model(), {"a": 0}, {"a": 1})
-    for store in ("a", "b", "a"):
-        study.run(tmp_path / store, workers=0)
-    assert model.calls == 4
+    for store, new in (("a", 2), ("b", 2), ("a", 0)):
+        before = model.calls
+        assert values(study.run(tmp_path / store, workers=0)) == [1]
+        assert new <= model.calls - before <= new + most_reruns(new)
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def test_a_module_is_run_as_it_is_in_memory_or_refused(tmp_path, module):
     module.K = 5
     assert values(study.run(tmp_path / "s.zarr", workers=1)) == [10]
     module.K = 7
-    with pytest.raises(sm.InputError, match="constant has changed"):
+    with pytest.raises(sm.InputError, match=r"variable economy\.K has changed"):
         study.run(tmp_path / "s.zarr", workers=0)
 
     file = tmp_path / "economy.py"

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import shapmill as sm
-from support.studies import calls, shapmill, values, write_study
+from shapmill.store.reader import read_store
+from support.studies import assert_ran, calls, most_reruns, shapmill, values, write_study
 
 GROUPS = '[groups]\nA = ["x0", "x1"]\nB = ["x2"]\nC = ["x3"]'
+COALITIONS = [mask for mask in range(16) if mask & 0b11 in (0, 0b11)]
 BODY = """
 import importlib, lazy
 importlib.import_module("dyna" + "mic")
@@ -58,13 +60,15 @@ def finished(tmp_path):
     ],
 )
 def test_a_change_is_refused_and_undoing_it_resumes(finished, file, old, new, told):
-    original = (finished.parent / file).read_text()
+    original, before = (finished.parent / file).read_text(), calls(finished.parent)
     edit(finished.parent / file, old, new)
     with pytest.raises(sm.InputError, match=told) as refusal:
         run(finished)
     assert "--store" in str(refusal.value)
     (finished.parent / file).write_text(original)
-    assert run(finished).simulations == sum(calls(finished.parent).values()) == 8
+    assert calls(finished.parent) == before
+    assert run(finished).simulations == 8
+    assert_ran(calls(finished.parent), before, most_reruns(0))
 
 
 def test_limits_assumptions_names_and_location_are_no_change(finished, tmp_path):
@@ -76,7 +80,7 @@ def test_limits_assumptions_names_and_location_are_no_change(finished, tmp_path)
 
     result = run(moved, workers=2)
 
-    assert sum(calls(moved.parent).values()) == 8
+    assert_ran(calls(moved.parent), COALITIONS, most_reruns(8, 0))
     assert list(result.to_dict()["outputs"]["output"]["groups"]) == ["Renamed", "B", "C"]
     assert list(read_groups(moved)) == ["Renamed", "B", "C"]
     assert shapmill("replay", moved.with_suffix(".zarr"), "B").stdout.strip() == "3"
@@ -93,13 +97,30 @@ def test_another_seed_is_a_change_only_to_a_simulator_that_takes_one(finished, t
         run(finished, seed=1)
     plain = write_study(tmp_path / "plain")
     run(plain)
-    assert run(plain, seed=1).simulations == sum(calls(plain.parent).values()) == 16
+    assert run(plain, seed=1).simulations == 16
+    assert_ran(calls(plain.parent), range(16), most_reruns(16, 0))
 
 
-def test_an_accepted_change_keeps_results_and_is_disclosed(finished):
-    edit(finished.parent / "helpers.py", "X = 1", "X = 1  # a comment")
-    assert "helpers.py has changed" in str(run(finished, accept_changes=True))
-    assert run(finished).simulations == sum(calls(finished.parent).values()) == 8
+def test_comments_docstrings_and_line_ends_are_no_change(finished):
+    (finished.parent / "helpers.py").write_bytes(b'"""Help."""\r\nimport deeper\r\nX = 1  # one')
+    assert run(finished).to_dict()["notes"] == []
+    assert_ran(calls(finished.parent), COALITIONS, most_reruns(8, 0))
+
+
+def test_an_accepted_change_is_tested_keeps_results_and_is_recorded(finished):
+    before = calls(finished.parent)
+    edit(finished.parent / "helpers.py", "X = 1", "X = 2")
+    assert run(finished, accept_changes=True).to_dict()["notes"] == []
+    assert calls(finished.parent) > before
+    assert_ran(calls(finished.parent), before, most_reruns(0))
+    history = read_store(finished.with_suffix(".zarr")).manifest.history
+    assert history[-1]["tested"] == ["the file helpers.py has changed"]
+    assert run(finished).simulations == 8
+    assert_ran(calls(finished.parent), COALITIONS, most_reruns(8, 0, 0))
+
+    edit(finished.parent / "model.py", "3 * x[0]", "4 * x[0]")
+    with pytest.raises(sm.InputError, match="no longer gives the stored results"):
+        run(finished, accept_changes=True)
 
 
 def test_an_edit_during_a_run_never_reaches_the_store(tmp_path):
@@ -112,8 +133,6 @@ def test_an_edit_during_a_run_never_reaches_the_store(tmp_path):
     (tmp_path / "helpers.py").write_text("X = 1")
     with pytest.raises(sm.RunError, match=r"changed during the run: the file helpers\.py"):
         run(study, workers=1)
-    from shapmill.store.reader import read_store
-
     table = read_store(study.with_suffix(".zarr")).table
     assert set(table.rows(table.done).values.ravel()) == {1}
 
@@ -129,7 +148,7 @@ def test_a_closure_may_keep_a_cache_but_not_change_its_constants(tmp_path):
     seen = []
     for _ in range(2):
         assert values(study(np.array([1.0, 2.0])).run(tmp_path / "s.zarr", workers=0)) == [1, 2]
-    assert len(seen) == 4
+    assert 4 <= len(seen) <= 4 + most_reruns(4, 0)
     with pytest.raises(sm.InputError, match="variable weights has changed"):
         study(np.array([1.0, 3.0])).run(tmp_path / "s.zarr", workers=0)
 

@@ -64,7 +64,8 @@ def test_a_table_keeps_its_assumptions(folder):
 def test_effects_open_and_extend_with_the_same_points(folder):
     assert values(sm.report(folder / "effects.zarr")) == pytest.approx([1, 4], rel=0.02)
     result = resumed(folder, "effects", budget=512)
-    assert result.simulations == 512 and values(result) == pytest.approx([1, 4], rel=0.02)
+    assert result.simulations == 512 - 8  # the reruns take a round's place
+    assert values(result) == pytest.approx([1, 4], rel=0.02)
 
 
 def test_a_prediction_opens(folder):

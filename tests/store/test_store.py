@@ -3,6 +3,7 @@ import os
 import resource
 import shutil
 import subprocess
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -11,7 +12,17 @@ import zarr
 
 import shapmill as sm
 from shapmill.store.lock import WriterLock
-from support.studies import calls, interacting_values, shapmill, start, values, write_study
+from support.studies import (
+    assert_ran,
+    calls,
+    interacting_values,
+    left_of,
+    most_reruns,
+    shapmill,
+    start,
+    values,
+    write_study,
+)
 
 
 def run(study):
@@ -50,6 +61,8 @@ def flip_a_bit(chunk):
 @pytest.mark.parametrize("chunk", ["values/c.1.0", "mask/c.3.0", "status/c.2", "draw/c.0"])
 def test_a_damaged_chunk_costs_only_its_own_rows(study, chunk, damage):
     store = study.with_suffix(".zarr")
+    stored = xarray.open_zarr(store)["mask"].values[:, 0].tolist()
+    lost = stored[16 * int(chunk.split(".")[1]) :][:16]
     damage(store / chunk)
 
     partial = sm.report(store)
@@ -57,7 +70,7 @@ def test_a_damaged_chunk_costs_only_its_own_rows(study, chunk, damage):
     assert partial.to_dict()["outputs"]["output"]["status"] == "partial"
 
     assert values(run(study)) == pytest.approx(interacting_values(6))
-    assert sum(calls(study.parent).values()) == 64 + 16
+    assert_ran(calls(study.parent), stored + lost, most_reruns(64, 16))
     assert "damaged" not in str(sm.report(store))
     assert int((xarray.open_zarr(store).load().status == 1).sum()) == 64
 
@@ -65,7 +78,8 @@ def test_a_damaged_chunk_costs_only_its_own_rows(study, chunk, damage):
 @pytest.mark.parametrize("chunk", ["seconds/c.0", "output/c.0"])
 def test_damage_to_what_is_not_a_result_costs_none(study, chunk):
     flip_a_bit(study.with_suffix(".zarr") / chunk)
-    assert run(study).simulations == sum(calls(study.parent).values()) == 64
+    assert run(study).simulations == 64
+    assert_ran(calls(study.parent), range(64), most_reruns(64, 0))
     assert list(xarray.open_zarr(study.with_suffix(".zarr")).load().output.values) == ["output"]
 
 
@@ -75,7 +89,8 @@ def test_damaged_metadata_is_read_from_its_spare_and_never_guessed(study, file):
     damaged = (store / file).read_text().replace('"x1"', '"x7"')
     (store / file).write_text(damaged)
     assert "x7" not in str(sm.report(store))
-    assert run(study).simulations == sum(calls(study.parent).values()) == 64
+    assert run(study).simulations == 64
+    assert_ran(calls(study.parent), range(64), most_reruns(64, 0))
     assert "x7" not in (store / file).read_text()
 
     for target in (store / file, *store.glob("study/spare-*")):
@@ -91,7 +106,7 @@ def test_runs_that_race_for_an_empty_folder_leave_one_good_store(tmp_path):
     for process in [start("run", study, "--workers", 0) for _ in range(3)]:
         errors = process.communicate()[1]
         assert process.returncode == 0 or "already being written" in errors, errors
-    assert calls(tmp_path) == dict.fromkeys(range(16), 1)
+    assert_ran(calls(tmp_path), range(16), most_reruns(16))
 
 
 @pytest.mark.parametrize("stored", [True, False])
@@ -102,7 +117,8 @@ def test_a_first_nan_may_stand_for_an_array(tmp_path, stored, budget):
         write_study(tmp_path, n=6, body="time.sleep(0.3 * (mask == 63))", returns=returns)
     )
     result = study.run(tmp_path / "s.zarr" if stored else None, workers=0, budget=budget)
-    assert (result.simulations, result.failed) == (budget or 64, 0)
+    assert (result.simulations, result.failed) == (left_of(budget) if budget else 64, 0)
+    assert calls(tmp_path).total() <= (budget or 64 + most_reruns(64))
     assert values(result, "y") == pytest.approx([1] * 6, abs=1e-4)
     assert result.to_dict()["outputs"]["path"]["counterfactual"] == [63, 1]
     if stored:
@@ -171,8 +187,11 @@ def test_a_full_disk_loses_no_finished_simulation(tmp_path):
         errors = shapmill(*command, expect=1, env=os.environ | {"TMPDIR": str(tmp_path)}).stderr
         assert "no space left" in errors and "Traceback" not in errors
         subprocess.run(["mount", "-o", "remount,size=10m", disk], check=True)
+        before = calls(tmp_path)
+        assert_ran(before, set(before), most_reruns(64))
         shapmill(*command, "--reuse", *tmp_path.glob("shapmill-rescued-*"))
-        assert calls(tmp_path) == dict.fromkeys(range(64), 1)
+        new = set(range(64)) - set(before)
+        assert_ran(calls(tmp_path), before + Counter(new), most_reruns(len(new)))
     finally:
         subprocess.run(["umount", disk], check=True)
 

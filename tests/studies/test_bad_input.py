@@ -76,7 +76,7 @@ def test_a_table_parameter_lists_only_what_changes():
     assert values(study({"tax": {"labour": 3}}).run(workers=0)) == [2]
     both = {"tax": {"labour": 3, "capital": 20}}
     assert values(study(both, ["tax.labour", "tax.capital"]).run(workers=0)) == [2, 10]
-    assert values(study({"tax": {"wealth": 100}}).run(workers=0)) == [89]
+    assert values(study({"tax.wealth": 100}).run(workers=0)) == [100]
     with pytest.raises(sm.InputError, match="Did you mean 'labour'"):
         study({"tax": {"labor": 3}})
     with pytest.raises(sm.InputError, match="two groups"):

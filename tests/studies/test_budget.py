@@ -5,7 +5,7 @@ import pytest
 
 import shapmill as sm
 from shapmill_simulators.games.product import Product
-from support.studies import calls, values, write_study
+from support.studies import calls, left_of, most_reruns, values, write_study
 
 GAME = Product(np.linspace(0.8, 1.4, 14))
 CURVED = "2.7 ** (sum((i - 3) * on for i, on in enumerate(x)) / 20)"
@@ -17,10 +17,17 @@ def groups_of(result):
 
 def test_a_budget_is_a_cap_in_all_and_can_be_raised(tmp_path):
     study = sm.Study.from_file(write_study(tmp_path, n=8, returns=CURVED))
-    for budget, workers, stored in ((50, 2, 50), (40, 0, 50), (90, 2, 90), (None, 0, 256)):
+    first, raised = left_of(50), left_of(90) - most_reruns(50)
+    for budget, workers, stored, most_calls in (
+        (50, 2, first, 50),
+        (40, 0, first, 50),
+        (90, 2, raised, 90),
+        (None, 0, 256, 256 + most_reruns(first, raised - first, 256 - raised)),
+    ):
         result = study.run(tmp_path / "s.zarr", workers=workers, budget=budget)
         output = result.to_dict()["outputs"]["output"]
-        assert result.simulations == len(calls(tmp_path)) == sum(calls(tmp_path).values()) == stored
+        assert result.simulations == len(calls(tmp_path)) == stored
+        assert calls(tmp_path).total() <= most_calls
         assert output["status"] == ("partial" if budget else "exact")
         assert sum(values(result)) == pytest.approx(output["counterfactual"] - output["baseline"])
         assert all((group["interval"] is None) == (budget is None) for group in groups_of(result))
@@ -51,7 +58,8 @@ def test_a_tolerance_stops_the_run_and_stays_met(tmp_path, workers):
 def test_failures_spend_the_budget_and_the_report_says_it_extrapolates(tmp_path):
     study = write_study(tmp_path, n=10, body="assert not (x[2] and not x[5])", returns=CURVED)
     result = sm.Study.from_file(study).run(workers=0, budget=200)
-    assert result.simulations + result.failed == sum(calls(tmp_path).values()) == 200
+    assert result.simulations + result.failed == len(calls(tmp_path)) == left_of(200)
+    assert calls(tmp_path).total() <= 200
     assert "extrapolates" in str(result) and None not in values(result)
 
 
@@ -94,16 +102,17 @@ def test_bounds_can_stop_a_run(tmp_path, goal):
 def test_retries_take_the_place_of_their_failures_in_a_spent_budget(tmp_path):
     body = 'assert mask % 5 != 1 or os.path.exists("mended")'
     study = sm.Study.from_file(write_study(tmp_path, n=10, body=body, returns=CURVED))
-    assert study.run(tmp_path / "s.zarr", workers=0, budget=100).failed
+    assert (failed := study.run(tmp_path / "s.zarr", workers=0, budget=100).failed)
     tried = set(calls(tmp_path))
     (tmp_path / "mended").touch()
     result = study.run(tmp_path / "s.zarr", workers=0, budget=100, retry_failed=True)
-    assert (result.simulations, result.failed, set(calls(tmp_path))) == (100, 0, tried)
+    assert (result.simulations, result.failed, set(calls(tmp_path))) == (left_of(100), 0, tried)
+    assert calls(tmp_path).total() <= 100 + failed
 
 
 def test_with_assumptions_any_budget_gives_bounds(tmp_path):
     result = sm.Study.from_file(write_study(tmp_path, n=3, extra=MONOTONE)).run(workers=0, budget=5)
-    assert result.simulations == 5
+    assert result.simulations == left_of(5) and calls(tmp_path).total() <= 5
     for group, truth in zip(groups_of(result), (2, 3, 4), strict=True):
         assert group["value"] is None and group["bounds"][0] <= truth <= group["bounds"][1]
 
@@ -139,7 +148,8 @@ def test_intervals_allow_for_failures_being_extreme(rows):
 def test_a_derived_output_keeps_the_convergence_trace(tmp_path):
     study = write_study(tmp_path, n=10, returns=CURVED, extra='[derive]\ntwice = "2 * output"')
     result = sm.Study.from_file(study).run(tmp_path / "s.zarr", workers=0, budget=100)
-    assert [a.convergence.simulations[-1] for a in result.decomposition.attributions] == [100, 100]
+    ends = [a.convergence.simulations[-1] for a in result.decomposition.attributions]
+    assert ends == [left_of(100)] * 2 and calls(tmp_path).total() <= 100
 
 
 @pytest.mark.parametrize("returns", ["1.0", "sum(x) * (16 - sum(x))"])

@@ -5,7 +5,7 @@ import pytest
 
 import shapmill as sm
 from shapmill.core.mixer import simulation_seed
-from support.studies import calls, shapmill, values, write_study
+from support.studies import assert_ran, calls, left_of, most_reruns, shapmill, values, write_study
 
 
 def groups_of(result):
@@ -41,12 +41,13 @@ def test_more_replicates_add_to_a_store(tmp_path):
     run(tmp_path / "grown", 2)
     grown, direct = run(tmp_path / "grown", 5), run(tmp_path / "direct", 5)
     assert groups_of(grown) == groups_of(direct)
-    assert calls(tmp_path / "grown") == dict.fromkeys(range(8), 5)
+    assert_ran(calls(tmp_path / "grown"), dict.fromkeys(range(8), 5), most_reruns(16, 24))
 
 
 def test_a_budget_counts_replicates_and_its_intervals_hold_their_noise(tmp_path):
     result = run(tmp_path, 4, n=10, budget=243)
-    assert result.simulations == 240 and set(calls(tmp_path).values()) == {4}
+    assert result.simulations == 4 * len(calls(tmp_path)) == left_of(243) == 240
+    assert_ran(calls(tmp_path), dict.fromkeys(calls(tmp_path), 4), 243 - 240)
     low, high = groups_of(result)["x0"]["interval"]
     assert low < 3 < high and high - low > 0.3
 
@@ -96,9 +97,14 @@ def test_a_failure_in_one_replicate_spares_the_others(tmp_path, failing):
 
 def test_a_budget_too_small_for_added_replicates_is_refused(tmp_path):
     run(tmp_path, 2, n=8, budget=120)
-    with pytest.raises(sm.InputError, match="Raise it by 80"):
+    assert (first := calls(tmp_path)).total() <= 120
+    enough = 4 * len(first)  # the least budget, which reruns may not cut into
+    with pytest.raises(sm.InputError, match=f"Raise it by {enough - 160}"):
         run(tmp_path, 4, n=8, budget=160)
-    assert "over 4 replicates" in str(run(tmp_path, 4, n=8, budget=240))
+    result = run(tmp_path, 4, n=8, budget=enough)
+    assert "over 4 replicates" in str(result)
+    assert result.simulations == enough
+    assert_ran(calls(tmp_path), dict.fromkeys(first, 4), most_reruns(120) + 1)  # one to resume
 
 
 def test_imported_replicates_may_have_any_numbers(tmp_path):

@@ -8,7 +8,8 @@ import pytest
 import xarray
 
 import shapmill as sm
-from support.studies import calls, report_json, shapmill, values, write_study
+from shapmill.store.reader import read_store
+from support.studies import calls, left_of, most_reruns, report_json, shapmill, values, write_study
 
 NAMES = list("abcde")
 BASELINE, REFORM = dict.fromkeys(NAMES, 1.0), dict(zip(NAMES, [2.0, 3, 0.5, 4, 1.5], strict=True))
@@ -67,15 +68,20 @@ def test_several_sets_share_simulations_and_match_separate_studies(compare, pair
         assert pair.replace(" ", " → ") in str(result)
 
 
-def test_several_sets_under_one_budget():
+def test_several_sets_under_one_budget(tmp_path):
     names = [f"x{i}" for i in range(10)]
     weights = dict(zip(names, range(1, 11), strict=True))
     scenarios = {"A": dict.fromkeys(names, 1), "B": dict.fromkeys(names[1:], 2)}
-    study = sm.Study(
-        lambda p: sum(weights[k] * p[k] for k in p), dict.fromkeys(names, 0), scenarios=scenarios
-    )
+
+    def simulate(p):
+        with (tmp_path / "calls.log").open("a") as log:
+            log.write(".")
+        return sum(weights[k] * p[k] for k in p)
+
+    study = sm.Study(simulate, dict.fromkeys(names, 0), scenarios=scenarios)
     result = study.run(workers=0, budget=120)
-    assert result.simulations == 120
+    assert result.simulations == left_of(120)
+    assert len((tmp_path / "calls.log").read_text()) <= 120
     expected = [[w, 2 * w * (w > 1)] for w in weights.values()]
     assert np.array(values(result)) == pytest.approx(np.array(expected), rel=1e-3)
 
@@ -136,12 +142,15 @@ def test_derived_outputs_equal_simulated_ones(tmp_path):
 
 
 def test_reuse_pays_only_for_what_is_new(tmp_path):
-    def run(name, edit, **options):
+    def run(name, edit, new, **options):
         study = write_study(tmp_path, n=4)
         study.write_text(edit(study.read_text()))
-        before = sum(calls(tmp_path).values())
+        before = calls(tmp_path).total()
         result = sm.Study.from_file(study).run(tmp_path / name, workers=0, **options)
-        return values(result), sum(calls(tmp_path).values()) - before
+        reruns = read_store(tmp_path / name).manifest.verification.runs
+        assert reruns <= most_reruns(new)
+        assert new + reruns <= calls(tmp_path).total() - before <= new + most_reruns(new)
+        return values(result)
 
     def backwards(text):
         return (
@@ -150,16 +159,15 @@ def test_reuse_pays_only_for_what_is_new(tmp_path):
             .replace("[c]", "[counterfactual]")
         )
 
-    assert run("coarse", lambda text: text + '[groups]\nA = ["x3", "x0"]\nB = ["x1", "x2"]')[1] == 4
-    assert run("three", lambda text: text.replace("x2 = 1\n", ""))[1] == 8
+    run("coarse", lambda text: text + '[groups]\nA = ["x3", "x0"]\nB = ["x1", "x2"]', new=4)
+    run("three", lambda text: text.replace("x2 = 1\n", ""), new=8)
     expected = pytest.approx([2, 3, 3, 5])
-    assert run("refined", str, reuse=tmp_path / "coarse") == (expected, 12)
-    assert run("added", str, reuse=tmp_path / "three") == (expected, 8)
-    assert run("back", backwards, reuse=tmp_path / "added") == (pytest.approx([-2, -3, -3, -5]), 0)
-    assert (
-        run("moved", lambda text: text.replace("x2 = 1", "x2 = 2"), reuse=tmp_path / "added")[1]
-        == 8
+    assert run("refined", str, new=12, reuse=tmp_path / "coarse") == expected
+    assert run("added", str, new=8, reuse=tmp_path / "three") == expected
+    assert run("back", backwards, new=0, reuse=tmp_path / "added") == pytest.approx(
+        [-2, -3, -3, -5]
     )
+    run("moved", lambda text: text.replace("x2 = 1", "x2 = 2"), new=8, reuse=tmp_path / "added")
 
     other = write_study(tmp_path / "other", returns="mask")
     with pytest.raises(sm.InputError, match=r"model\.py has changed"):

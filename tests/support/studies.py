@@ -63,6 +63,27 @@ def calls(folder):
     return Counter(mask for mask, _, _ in call_log(folder))
 
 
+def most_reruns(*runs):
+    """What verification may add to successive runs that each make so many simulations.
+
+    Without state it takes two, a third from 60 simulations, and one more to resume. No run may
+    go above 5% of its simulations, or two if that is more.
+    """
+    return sum(min(2 + (n >= 60) + (at > 0), max(2, n // 20)) for at, n in enumerate(runs))
+
+
+def left_of(budget):
+    """The simulations that a first run's budget has room for beside its reruns."""
+    return budget - most_reruns(budget)
+
+
+def assert_ran(called, expected, reruns):
+    """The calls are those expected, and at most `reruns` repeats of them."""
+    called, expected = Counter(called), Counter(expected)
+    assert called.keys() == expected.keys() and called >= expected, (called, expected)
+    assert (called - expected).total() <= reruns, f"{called - expected} is above {reruns} reruns"
+
+
 def shapmill(*arguments, expect=0, **options):
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
