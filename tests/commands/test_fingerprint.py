@@ -11,7 +11,7 @@ from commands.scripts import SETS, shell_study, write_files
 from support.studies import values
 
 BYSTANDERS = dict.fromkeys(
-    ["run.log", "notes.txt", "plot.R", "plot.m", "plot.py", "plot.sh", "plot.f90"], "x = 11\n"
+    ["run.log", "notes.txt", "plot.R", "draw.m", "plot.py", "plot.sh", "plot.f90"], "x = 11\n"
 )
 ARGUMENTS = ["{outputs}", "{a}", "{b}"]
 
@@ -86,7 +86,7 @@ MODELS = {
         "%",
         DATA
         | {
-            "model.m": "% plot(x)\nx = argv(); k = 11 + solve() + load('data/k.txt');\n"
+            "model.m": "% draw(x)\nx = argv(); k = 11 + solve() + load('data/k.txt');\n"
             "dlmwrite(x{1}, k * str2double(x{2}) + str2double(x{3}));\n",
             "solve.m": "function y = solve()\n  y = 11 + tools.step();\nend\n",
             "+tools/step.m": "function y = step()\n  y = 11;\nend\n",

@@ -11,9 +11,12 @@ from distributed import Client, LocalCluster
 
 import shapmill as sm
 from support.studies import (
+    assert_ran,
     call_log,
+    calls,
     interacting_values,
     is_running,
+    most_reruns,
     shapmill,
     values,
     wait_until,
@@ -92,7 +95,9 @@ def test_the_model_is_imported_once_a_worker_and_gets_its_thread_count(tmp_path)
 
     assert values(json.loads(done.stdout)) == pytest.approx(interacting_values(7))
     assert (tmp_path / "imports.log").read_text() == "1"
-    distances = [min(mask.bit_count(), 7 - mask.bit_count()) for mask, _, _ in call_log(tmp_path)]
+    assert_ran(calls(tmp_path), range(128), most_reruns(128))
+    firsts = dict.fromkeys(mask for mask, _, _ in call_log(tmp_path))
+    distances = [min(mask.bit_count(), 7 - mask.bit_count()) for mask in firsts]
     assert distances == sorted(distances) and call_log(tmp_path)[0][0] == 0
 
 

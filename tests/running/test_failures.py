@@ -63,6 +63,7 @@ def test_every_way_to_fail_is_recorded_listed_replayed_and_retried(tmp_path):
 
     assert (report["simulations"], report["failed"]) == (7, 9)
     assert_ran(calls(tmp_path), range(16), most_reruns(16))
+    assert {calls(tmp_path)[mask] for mask in EXPECTED} == {1}
     failures = failures_by_mask(store)
     assert {mask: failure.status for mask, failure in failures.items()} == EXPECTED
     for mask, failure in failures.items():
@@ -85,8 +86,8 @@ def test_every_way_to_fail_is_recorded_listed_replayed_and_retried(tmp_path):
     before = calls(tmp_path)
     shapmill("run", study, expect=1)
     assert_ran(calls(tmp_path), before, most_reruns(0))
+    assert (calls(tmp_path) - before).keys().isdisjoint(EXPECTED)
     before = calls(tmp_path)
-    assert {before[mask] for mask in EXPECTED} == {1}
     (tmp_path / "mended").touch()
     report = json.loads(shapmill("run", study, "--retry-failed", "--format", "json").stdout)
     assert_ran(calls(tmp_path), before + Counter(EXPECTED.keys()), most_reruns(9))

@@ -102,7 +102,8 @@ def test_bounds_can_stop_a_run(tmp_path, goal):
 def test_retries_take_the_place_of_their_failures_in_a_spent_budget(tmp_path):
     body = 'assert mask % 5 != 1 or os.path.exists("mended")'
     study = sm.Study.from_file(write_study(tmp_path, n=10, body=body, returns=CURVED))
-    assert (failed := study.run(tmp_path / "s.zarr", workers=0, budget=100).failed)
+    failed = study.run(tmp_path / "s.zarr", workers=0, budget=100).failed
+    assert failed and calls(tmp_path).total() <= 100
     tried = set(calls(tmp_path))
     (tmp_path / "mended").touch()
     result = study.run(tmp_path / "s.zarr", workers=0, budget=100, retry_failed=True)

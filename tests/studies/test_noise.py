@@ -97,7 +97,8 @@ def test_a_failure_in_one_replicate_spares_the_others(tmp_path, failing):
 
 def test_a_budget_too_small_for_added_replicates_is_refused(tmp_path):
     run(tmp_path, 2, n=8, budget=120)
-    assert (first := calls(tmp_path)).total() <= 120
+    first = calls(tmp_path)
+    assert first.total() <= 120
     enough = 4 * len(first)  # the least budget, which reruns may not cut into
     with pytest.raises(sm.InputError, match=f"Raise it by {enough - 160}"):
         run(tmp_path, 4, n=8, budget=160)
