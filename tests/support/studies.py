@@ -64,17 +64,13 @@ def calls(folder):
 
 
 def most_reruns(*runs):
-    """What verification may add to successive runs that each make so many simulations.
-
-    Without state it takes two, a third from 60 simulations, and one more to resume. No run may
-    go above 5% of its simulations, or two if that is more.
-    """
-    return sum(min(2 + (n >= 60) + (at > 0), max(2, n // 20)) for at, n in enumerate(runs))
+    """What verification may add to runs that each make so many simulations: 5%, from 2 to 16."""
+    return sum(min(max(2, n // 20), 16) for n in runs)
 
 
 def left_of(budget):
     """The simulations that a first run's budget has room for beside its reruns."""
-    return budget - most_reruns(budget)
+    return budget - 2 - (budget >= 60)
 
 
 def assert_ran(called, expected, reruns):

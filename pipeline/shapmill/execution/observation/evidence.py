@@ -39,6 +39,7 @@ class Evidence:
         self._recent: set[str] = set()
         self._written: set[str] = set()
         self._created: set[str] = set()
+        self._logs: set[str] = set()
         self._settings: dict[str, dict[str, str]] = defaultdict(dict)  # a process for each digest
 
     @property
@@ -68,6 +69,11 @@ class Evidence:
                 self.fingerprint[key] = unsure(self.fingerprint[key])
         for key, digest in seen.inputs.items():
             self._add_input(key, digest)
+        self._logs |= {FILE + name for name in seen.logs}
+        for key in self._logs & self.fingerprint.keys():  # somebody was following it
+            if not is_sure(self.fingerprint[key]):
+                del self.fingerprint[key]
+                self.drifted.discard(key)
         for key, digest in seen.setting.items():
             self._settings[key].setdefault(digest, process)
             if key not in self.fingerprint:  # the driver's own, since the next driver will compare

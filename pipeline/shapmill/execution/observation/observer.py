@@ -52,6 +52,7 @@ class Observations:
     recent: set[str] = field(default_factory=set)  # inputs that are newer than the run
     written: set[str] = field(default_factory=set)
     created: set[str] = field(default_factory=set)
+    logs: set[str] = field(default_factory=set)  # appended to
     scratch: Counter[str] = field(default_factory=Counter)  # calls that wrote and then read each
     state: set[str] = field(default_factory=set)  # variables that calls have changed
     launched_in: set[str] = field(default_factory=set)  # where the first program was
@@ -104,6 +105,7 @@ class Observer:
         seen, activity = seen or audit.Sightings(), self._watch.news()
         readers = EVERYONE if mask is None else (mask, mask)
         with audit.deafened():
+            self.news.logs |= self._lasting(seen.appended - self._logs)
             self._logs |= seen.appended
             if not self._told.launched_in:
                 self._told.launched_in = self.news.launched_in = seen.launched_in
@@ -153,7 +155,7 @@ class Observer:
         created = self._lasting(made - self._logs)
         for kind, names in (
             ("created", created),
-            ("written", self._lasting(seen.written | seen.appended)),
+            ("written", self._lasting(seen.written)),
         ):
             if len(told := getattr(self._told, kind)) < _MOST_PATHS:
                 getattr(self.news, kind).update(names - told)
@@ -165,7 +167,8 @@ class Observer:
     ) -> None:
         modules = {file for file in seen.modules.values() if self._is_source(file)}
         scripts = {p for p in seen.named if self._is_script(p) and _date(p) < self._run_began}
-        sure = seen.read | modules | scripts
+        sure = {path for path in seen.read if not os.path.isdir(path) or path in seen.copied}  # noqa: PTH112
+        sure |= modules | scripts
         told = self._told.inputs
         by_others = (
             path
@@ -255,7 +258,9 @@ class Observer:
         home = os.path.commonpath([path, self._folder])
         inner = where.relative_to(home).parts[:-1]
         is_hidden = home != self._folder and any(part.startswith(".") for part in inner)
-        return not (is_hidden or "__pycache__" in inner or any(map(holds_store, where.parents)))
+        return not (
+            is_hidden or "__pycache__" in inner or any(map(holds_store, (where, *where.parents)))
+        )
 
     def _is_source(self, file: str) -> bool:
         """Leaves out code that libraries generate and import from their caches."""

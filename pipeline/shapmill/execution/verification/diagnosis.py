@@ -14,7 +14,8 @@ from shapmill.execution.verification.doubt import (
     Randomness,
     Unrepeatable,
 )
-from shapmill.execution.verification.reruns import Probe, Rerun, Reruns
+from shapmill.execution.verification.probes import Probe
+from shapmill.execution.verification.reruns import Rerun, Reruns
 from shapmill.execution.verification.sample import Known
 
 _SHARED_FILES = (
@@ -79,8 +80,7 @@ class Diagnosis:
         return Unrepeatable(f"{gap}. {_SHARED_FILES}")
 
     def _afresh(self, row: Known, worker: str, **measures: object) -> Rerun:
-        probe = Probe(row, workers=lambda each: each == worker)
-        return self.reruns.run([probe], False, scramble=True, **measures)[0]
+        return self.reruns.run([Probe(row, worker=worker)], False, scramble=True, **measures)[0]
 
     def _of_rerun(self, rerun: Rerun, gap: str, afresh: Rerun) -> DoubtError:
         """The stored result stands, so the fault lay with the process that ran it again."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapmill.core.arrays import Floats, Ints
+from shapmill.core.arrays import Floats
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
 from shapmill.execution.isolation.measures import USED
@@ -30,19 +30,13 @@ class Known:
         return int(np.bitwise_count(self.task.masks).sum())
 
 
-def known_rows(table: Table, numbers: Iterable[int]) -> dict[int, Known]:
+def known_rows(table: Table, numbers: Iterable[int]) -> list[Known]:
     chosen = np.unique(np.fromiter(numbers, dtype=np.int64))
     rows = table.rows(chosen)
-    return {
-        number: Known(rows.tasks[at : at + 1], rows.values[at], rows.seconds[at], number)
+    return [
+        Known(rows.tasks[at : at + 1], rows.values[at], rows.seconds[at], number)
         for at, number in enumerate(chosen.tolist())
-    }
-
-
-def extremes(table: Table, numbers: Ints) -> list[int]:
-    """The rows with most groups switched and with fewest, which between them try every value."""
-    sizes = np.bitwise_count(table.tasks.masks[numbers]).sum(axis=1)
-    return [int(numbers[sizes.argmax()]), int(numbers[sizes.argmin()])] if len(numbers) else []
+    ]
 
 
 class Sample:

@@ -1,0 +1,73 @@
+"""Which stored simulations to run again, in what kind of process, and on which worker."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from shapmill.core.arrays import Ints
+from shapmill.core.table import Table
+from shapmill.execution.observation.evidence import Evidence
+from shapmill.execution.observation.readers import EVERYONE, are_among
+from shapmill.execution.verification.allowance import MOST, allowance
+from shapmill.execution.verification.sample import Known
+from shapmill.execution.verification.suspects import suspects
+
+
+class Probe(NamedTuple):
+    row: Known
+    fresh: bool = True
+    worker: str | None = None  # the one to prefer; by default, any but the row's own
+
+    def suits(self, worker: str) -> bool:
+        return worker != self.row.worker if self.worker is None else worker == self.worker
+
+
+def extremes(table: Table, numbers: Ints) -> list[int]:
+    """The rows with most groups switched and with fewest, which between them try every value."""
+    sizes = np.bitwise_count(table.tasks.masks[numbers]).sum(axis=1)
+    return [int(numbers[sizes.argmax()]), int(numbers[sizes.argmin()])] if len(numbers) else []
+
+
+def after_changes(table: Table, parts: list[Ints], readers: set[tuple[int, ...]]) -> list[int]:
+    """Rows of each part that read what has changed, and then others while the allowance lasts."""
+    among = (p[are_among(table.tasks.masks[p], each)] for each in sorted(readers) for p in parts)
+    ends = [extremes(table, rows) for rows in among if len(rows)][:MOST]
+    most, fewest = zip(*(ends or [extremes(table, rows) for rows in parts]), strict=True)
+    every = np.concatenate(parts)
+    others = np.random.default_rng(0).choice(every, MOST).tolist()
+    return list(dict.fromkeys([*most, *fewest, *others]))[
+        : max(allowance(len(every)), len({*most}))
+    ]
+
+
+def after_a_run(
+    rows: Sequence[Known], evidence: Evidence, is_warm: bool, count: int, most: int
+) -> list[Probe]:
+    """`count` probes, and up to `most` while the evidence points at a row.
+
+    Where calls were seen to use each other's state, all go to fresh processes. Otherwise the
+    first goes to a used one, which shows up state that nobody saw.
+    """
+    probes = [Probe(rows[0], fresh=False)] * (count > 0 and not is_warm)
+    probes += _pointed(rows, evidence)
+    for row, is_implicated in suspects(rows, bool(evidence.carried), has_baseline=not is_warm):
+        if len(probes) >= (most if is_warm and is_implicated else count):
+            break
+        probes += [Probe(row)] * all(row is not probe.row for probe in probes)
+    return list({probe.row: probe for probe in probes}.values())
+
+
+def _pointed(rows: Sequence[Known], evidence: Evidence) -> Iterator[Probe]:
+    """For inputs that changed under the run, and for workers whose environments differ."""
+    workers = {row.process: row.worker for row in rows}
+    drifts = ((key, "", "") for key in sorted(evidence.drifted))
+    asked: set[Known] = set()
+    for key, one, other in chain(drifts, evidence.disagreements()):
+        readers = evidence.readers.get(key, EVERYONE)
+        fitting = [row for row in rows if are_among(row.task.masks, readers)[0]]
+        own = [row for row in fitting if row.process in (one, other)] if one else fitting[:2]
+        if own and len(asked) < MOST and (row := max(own, key=lambda r: r.size)) not in asked:
+            asked.add(row)
+            yield Probe(row, worker=workers.get(one if row.process == other else other))
