@@ -191,7 +191,8 @@ def test_a_full_disk_loses_no_finished_simulation(tmp_path):
         assert_ran(before, set(before), most_reruns(64))
         shapmill(*command, "--reuse", *tmp_path.glob("shapmill-rescued-*"))
         new = set(range(64)) - set(before)
-        assert_ran(calls(tmp_path), before + Counter(new), most_reruns(len(new)))
+        # Neither store's results had been verified, so each costs a rerun before the last one.
+        assert_ran(calls(tmp_path), before + Counter(new), reruns=3)
     finally:
         subprocess.run(["umount", disk], check=True)
 

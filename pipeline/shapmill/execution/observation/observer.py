@@ -193,7 +193,7 @@ class Observer:
                 and is_recent
             ):
                 self.news.recent.add(self._name(path))
-            self._tell_readers(key, EVERYONE if path in modules else readers)
+            self._tell_readers(key, EVERYONE if path in modules | seen.perhaps_read else readers)
 
     def _note_setting(self, seen: audit.Sightings, readers: Readers) -> None:
         found = {ENVIRONMENT + n: variable_digest(n) for n in seen.variables if is_relevant(n)}

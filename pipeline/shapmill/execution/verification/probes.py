@@ -34,9 +34,10 @@ def after_changes(table: Table, parts: list[Ints], readers: set[tuple[int, ...]]
     """Rows of each part that read what has changed, and then others while the allowance lasts."""
     among = (p[are_among(table.tasks.masks[p], each)] for each in sorted(readers) for p in parts)
     ends = [extremes(table, rows) for rows in among if len(rows)][:MOST]
-    most, fewest = zip(*(ends or [extremes(table, rows) for rows in parts]), strict=True)
+    overall = [extremes(table, rows) for rows in parts]
+    most, fewest = zip(*(ends or overall), strict=True)
     every = np.concatenate(parts)
-    others = np.random.default_rng(0).choice(every, MOST).tolist()
+    others = [*chain(*overall), *np.random.default_rng(0).choice(every, MOST).tolist()]
     return list(dict.fromkeys([*most, *fewest, *others]))[
         : max(allowance(len(every)), len({*most}))
     ]
@@ -47,12 +48,14 @@ def after_a_run(
 ) -> list[Probe]:
     """`count` probes, and up to `most` while the evidence points at a row.
 
-    Where calls were seen to use each other's state, all go to fresh processes. Otherwise the
+    Where calls may have used each other's state or files, all go to fresh processes. Otherwise the
     first goes to a used one, which shows up state that nobody saw.
     """
-    probes = [Probe(rows[0], fresh=False)] * (count > 0 and not is_warm)
+    may_collide = evidence.runs_programs and len({row.worker for row in rows} - {""}) > 1
+    has_baseline = not (is_warm or may_collide)
+    probes = [Probe(rows[0], fresh=False)] * (count > 0 and has_baseline)
     probes += _pointed(rows, evidence)
-    for row, is_implicated in suspects(rows, bool(evidence.carried), has_baseline=not is_warm):
+    for row, is_implicated in suspects(rows, bool(evidence.carried), has_baseline, may_collide):
         if len(probes) >= (most if is_warm and is_implicated else count):
             break
         probes += [Probe(row)] * all(row is not probe.row for probe in probes)

@@ -12,7 +12,7 @@ from shapmill.execution.isolation.measures import USED
 from shapmill.execution.runner import Results
 
 _MOST_ROWS, _MOST_VALUES = 256, 2**22
-_MOST_PROCESSES = 4096
+_MOST_PROCESSES = 512
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.core.masks import members_from_words
-from shapmill.execution.isolation.measures import CHANGED, FORKED
+from shapmill.execution.isolation.measures import CHANGED, FORKED, USED
 from shapmill.execution.verification.sample import Known
 
 _MOST_GROUPS, _MOST_KEYS = 16, 64
@@ -27,14 +27,21 @@ class Suspect(NamedTuple):
 
 
 def suspects(
-    rows: Sequence[Known], shares_files: bool = False, has_baseline: bool = False
+    rows: Sequence[Known], shares_files: bool, has_baseline: bool, may_collide: bool
 ) -> Iterator[Suspect]:
     """All rows, the most telling first. `has_baseline` says that a used process will rerun that."""
     members = _members(rows)
     names = ["" if shares_files else id(r) if r.trace & FORKED else r.process for r in rows]
     process = np.unique(list(map(str, names)), return_inverse=True)[1]
     has_changed = np.array([bool(row.trace & CHANGED) for row in rows])
-    odds = 1.0 + _IDLE * _idle(members, process, np.array([row.values for row in rows]))
+    result = np.unique([hash(row.values.tobytes()) for row in rows], return_inverse=True)[1]
+    idle = _idle(members, process, result)
+    odds = 1.0 + _IDLE * idle
+    is_used = np.array([bool(row.trace & USED) for row in rows])
+    first = _collided(members[:, ~idle], process, result) if may_collide else []
+    if not first and idle.any() and (is_used.any() or shares_files):
+        is_sound = np.arange(len(rows)) == 0 if shares_files else ~is_used
+        first = _twins(members, idle, result, is_sound, may_take_two=not has_baseline)
     seen, any_cache = _caches(members, process, has_changed, odds)
     kinds = [(_SEEN_CACHE, *seen), (_ANY_CACHE, *any_cache), (_WHEN_ON, members.T, odds**0)]
     if not has_baseline:
@@ -44,7 +51,7 @@ def suspects(
     left = np.arange(len(rows))
     while len(left):
         gains = weights @ spoilt[:, left]
-        best = left[len(left) - 1 - gains[::-1].argmax()]  # of equals, the latest
+        best = first.pop(0) if first else left[len(left) - 1 - gains[::-1].argmax()]
         yield Suspect(rows[best], bool((weights * spoilt[:, best])[: len(seen[1])].any()))
         weights, left = weights * ~spoilt[:, best], left[left != best]
 
@@ -65,14 +72,35 @@ def _first_alike(members: Bools, process: Ints) -> Ints:
     return np.asarray(first[which])
 
 
-def _idle(members: Bools, process: Ints, values: Floats) -> Bools:
+def _idle(members: Bools, process: Ints, result: Ints) -> Bools:
     idle = np.zeros(members.shape[1], dtype=np.bool_)
     for group in range(len(idle)):
         twins = _first_alike(np.delete(members, group, axis=1), process)
         pairs = np.flatnonzero(members[twins, group] != members[:, group])
-        is_equal = np.array_equal(values[pairs], values[twins[pairs]], equal_nan=True)
-        idle[group] = len(pairs) and is_equal
+        idle[group] = len(pairs) and (result[pairs] == result[twins[pairs]]).all()
     return idle
+
+
+def _twins(
+    members: Bools, idle: Bools, result: Ints, is_sound: Bools, may_take_two: bool
+) -> list[int]:
+    """Of two equal results that differ in idle groups alone, one is wrong if any such group acts."""
+    alike = _first_alike(members[:, ~idle], result)
+    distance = (members[:, None, idle] != members[:, idle]).sum(axis=2) * (alike[:, None] == alike)
+    distance[:, is_sound] = 0
+    if distance[is_sound].any():
+        return [int(distance[is_sound].max(axis=0).argmax())]
+    pair = np.unravel_index(distance.argmax(), distance.shape)
+    return list(map(int, pair)) * bool(may_take_two and distance.any())
+
+
+def _collided(members: Bools, process: Ints, result: Ints) -> list[int]:
+    """Two calls that shared a file may both have returned what the later one wrote."""
+    for gap in range(1, len(result)):
+        is_copy = (result[gap:] == result[:-gap]) & (process[gap:] != process[:-gap])
+        for row in np.flatnonzero(is_copy & (members[gap:] != members[:-gap]).any(axis=1))[:1]:
+            return [int(row), int(row) + gap]
+    return []
 
 
 def _sticky(members: Bools, process: Ints) -> Bools:
