@@ -84,7 +84,7 @@ def _idle(members: Bools, process: Ints, result: Ints) -> Bools:
 def _twins(
     members: Bools, idle: Bools, result: Ints, is_sound: Bools, may_take_two: bool
 ) -> list[int]:
-    """Of two equal results that differ in idle groups alone, one is wrong if any such group acts."""
+    """Of two equal results that differ only in idle groups, one is wrong if any of those acts."""
     alike = _first_alike(members[:, ~idle], result)
     distance = (members[:, None, idle] != members[:, idle]).sum(axis=2) * (alike[:, None] == alike)
     distance[:, is_sound] = 0
