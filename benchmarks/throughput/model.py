@@ -28,4 +28,4 @@ def of_mask(mask, n_groups):
 def finishing_time(params):
     """Mostly quick, with a slow call now and then for finished ones to get stuck behind."""
     time.sleep(3 if all(params[f"x{i}"] == i % 2 for i in range(6)) else 0.01)
-    return time.time()
+    return {"output": instant(params), "finished": repr(time.time())}

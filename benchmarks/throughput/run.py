@@ -84,7 +84,9 @@ def delay(scratch):
             seen += [time.time()] * (arrays["metadata"]["status"]["shape"][0] - len(seen))
         time.sleep(0.005)
     run.wait()
-    delays = seen - xarray.open_zarr(store)["values"].values[:, 0]
+    records = map(json.loads, xarray.open_zarr(store)["failures"].values)
+    finished = {row: float(each["texts"]["finished"]) for each in records for row in each["rows"]}
+    delays = [at - finished[row] for row, at in enumerate(seen)]
     yield f"Finished to committed: median {median(delays):.2f} s, longest {max(delays):.2f} s"
 
 

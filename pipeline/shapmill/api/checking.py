@@ -19,6 +19,7 @@ from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Status, Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.early_stop import EarlyStop, describe
+from shapmill.execution.observation.fingerprint import Fingerprint
 from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.verification.doubt import UnrepeatableError
@@ -73,6 +74,7 @@ class Trial:
 def try_out(
     job: Job,
     manifest: Manifest,
+    fingerprint: Callable[[], Fingerprint],
     masks: Sequence[int],
     venue: Venue,
     check_layout: Callable[[Layout], object] = lambda _: None,
@@ -86,7 +88,7 @@ def try_out(
         log,
         venue,
         partial(EarlyStop, endpoint_runs=len(tasks), needs_baseline=True),
-        lambda: manifest.fingerprint,
+        fingerprint,
         Brief(most_reruns=1),
         check_layout=check_layout,
     )
@@ -105,10 +107,10 @@ def try_out(
     rows = table.rows(np.array([latest[mask] for mask in masks]))
     rows = replace(rows, status=np.full_like(rows.status, Status.DONE))
     record = log.manifest.verification
-    if run.state and not record.isolation:
+    if run.evidence.state and not record.isolation:
         run.findings.append(
-            f"Calls leave state in {listing(sorted(run.state), 5)}. `run` gives each call a fresh "
-            "process where that costs little, and otherwise tests that the state is harmless."
+            f"Calls leave state in {listing(sorted(run.evidence.state), 5)}. `run` gives each call "
+            "a fresh process where that costs little, and otherwise tests that the state is harmless."
         )
     findings = run.findings + list(trust_notes(log.manifest, table, False)) * is_repeatable
     findings += [
@@ -121,12 +123,17 @@ def try_out(
 
 
 def check_study(
-    job: Job, manifest: Manifest, analysis: Analysis, venue: Venue, keep_in: Path | None
+    job: Job,
+    manifest: Manifest,
+    fingerprint: Callable[[], Fingerprint],
+    analysis: Analysis,
+    venue: Venue,
+    keep_in: Path | None,
 ) -> Checkup:
     ends: dict[str, int] = {}
     for pair, each in zip(analysis.spec.compare, analysis.comparisons, strict=True):
         ends |= dict(zip(pair, each.endpoints, strict=True))
-    trial = try_out(job, manifest, list(ends.values()), venue, analysis.assumptions)
+    trial = try_out(job, manifest, fingerprint, list(ends.values()), venue, analysis.assumptions)
     table = with_derived(Table.of(trial.rows, trial.manifest.layout), analysis)
     findings = [
         f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "

@@ -155,7 +155,7 @@ class Effects:
         preview = Venue.chosen(None, None, cluster, self._cluster).preview(job)
         manifest = self._manifest(job.seed)
         ends = 0, (1 << len(manifest.bits)) - 1
-        trial = try_out(job, manifest, ends, here)
+        trial = try_out(job, manifest, self._simulator.fingerprint, ends, here)
         seconds = trial.seconds
         width, outputs = Rounds(self.inputs, job.seed).width, trial.manifest.layout.outputs
         cost = core_hours(DEFAULT_ROUNDS * width, seconds, job.simulator.limits.cores)

@@ -182,7 +182,12 @@ class Study:
         venue = Venue.chosen(None, None, cluster, self._cluster)
         venue.preview(job)  # refuses a bad [cluster] before any simulation
         found = check_study(
-            job, self._manifest(analysis, planned=0), analysis, here, self._checked_store
+            job,
+            self._manifest(analysis, planned=0),
+            self._fingerprint,
+            analysis,
+            here,
+            self._checked_store,
         )
         return replace(found, findings=(*found.findings, *venue.preview(job, found.seconds)))
 

@@ -81,7 +81,7 @@ def _add_running(add: _AddCommand) -> None:
     run.add_argument(
         "--accept-changes",
         action="store_true",
-        help="resume although the simulator's code has changed",
+        help="resume after an edit, if stored results pass being run again",
     )
     run.add_argument("--format", choices=_FORMATS, default="text")
 
@@ -97,7 +97,7 @@ def _add_running(add: _AddCommand) -> None:
 
 
 def _add_reading(add: _AddCommand) -> None:
-    status = add("status", "reading:status", "show a store's progress and failures")
+    status = add("status", "reading:status", "show a store's progress, failures and warnings")
     report = add("report", "reading:report", "print the table from whatever is finished")
     plot = add("plot", "reading:plot", "draw the table as a PNG, PDF or SVG file")
     upcoming = add("next", "tables:suggest", "list the missing coalitions that are worth most")
@@ -107,7 +107,7 @@ def _add_reading(add: _AddCommand) -> None:
             "--assume", metavar="FILE", type=Path, help="a file with an [assume] table"
         )
     status.add_argument("--watch", action="store_true", help="follow a live run, with its table")
-    status.add_argument("--all", action="store_true", help="show every failure in full")
+    status.add_argument("--all", action="store_true", help="show every failure and warning in full")
     report.add_argument("--format", choices=_FORMATS, default="text")
     report.add_argument(
         "--detail", action="store_true", help="add one-at-a-time effects and interactions"

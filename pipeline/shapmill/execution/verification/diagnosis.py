@@ -151,4 +151,6 @@ class Diagnosis:
         )
         seconds = np.array([[each.seconds] for each in self.peers])
         are_timings = bool(len(cells) and ((cells >= 0) & (cells <= seconds)).all())
-        return Randomness(text, random if sound else [], are_timings)
+        if sound:
+            return Randomness(text, outputs=random, are_timings=are_timings)
+        return Randomness(f"{text}, or set replicates above 1 to have the noise measured.")

@@ -1,5 +1,6 @@
 """What verification raises when results cannot be trusted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shapmill.core.errors import RunError
@@ -36,7 +37,6 @@ class Unrepeatable(DoubtError):
 
 
 @dataclass
-class Randomness(DoubtError):
-    text: str
-    outputs: list[str]  # none, unless the others do repeat
+class Randomness(Unrepeatable):
+    outputs: Sequence[str] = ()  # none, unless the others do repeat
     are_timings: bool = False
