@@ -110,7 +110,7 @@ def try_out(
     if run.evidence.state and not record.isolation:
         run.findings.append(
             f"Calls leave state in {listing(sorted(run.evidence.state), 5)}. `run` gives each call "
-            "a fresh process where that costs little, and otherwise tests that the state is harmless."
+            "a fresh process where that costs little, and otherwise tests the state."
         )
     findings = run.findings + list(trust_notes(log.manifest, table, False)) * is_repeatable
     findings += [

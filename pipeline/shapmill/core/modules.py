@@ -1,5 +1,7 @@
 """Where Python modules are, found without importing them."""
 
+import glob
+import os
 import site
 import sys
 import sysconfig
@@ -24,7 +26,17 @@ def is_local(file: str) -> bool:
     path = Path(file).resolve()
     if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
         return False
-    return not any(path.is_relative_to(folder) for folder in library_folders())
+    if any(path.is_relative_to(folder) for folder in library_folders()):
+        return False
+    return not any(map(_is_installed, path.parents))
+
+
+@lru_cache(maxsize=2**12)
+def _is_installed(package: Path) -> bool:
+    """As by `pip install --target`, into a folder of any name."""
+    if not os.path.isfile(package / "__init__.py"):  # noqa: PTH113
+        return False
+    return any(package.parent.glob(f"{glob.escape(package.name)}-*.dist-info"))
 
 
 def local_search_path() -> list[str]:

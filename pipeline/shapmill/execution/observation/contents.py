@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from shapmill.store.files import holds_store
 
@@ -21,6 +22,7 @@ CLOCK_TICK_SECONDS = 0.01  # by which a file's date may lag
 LARGEST_READ_BYTES = 2**26  # unless it is declared, a larger file is known by its size and date
 _LARGEST_SOURCE_BYTES = 2**20
 _MOST_FILES_LISTED = 20_000
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 # Pygments' names. Its Octave lexer also reads MATLAB.
 _LEXERS = {
     ".r": "r",
@@ -46,16 +48,16 @@ _LEXERS = {
 SOURCE_SUFFIXES = {".py", *_LEXERS}
 
 
-def path_digest(path: Path, is_declared: bool = False) -> str:
+def path_digest(path: Path, is_declared: bool = False, is_quick: bool = False) -> str:
+    """A quick one is of the bytes alone, and spares the parsing of source code."""
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
             return short_digest(repr(sorted(islice(_listing(str(path)), _MOST_FILES_LISTED))))
         if not stat.S_ISREG(status.st_mode):  # reading a pipe would take its content away
             return MISSING
-        return _file_digest(
-            path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, is_declared
-        )
+        version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return _file_digest(path, version, is_declared, is_quick)
     except OSError:
         return MISSING
 
@@ -66,10 +68,12 @@ def short_digest(content: str | bytes) -> str:
 
 
 @lru_cache(maxsize=2**14)
-def _file_digest(path: Path, size: int, modified: int, _changed: int, is_declared: bool) -> str:
+def _file_digest(path: Path, version: tuple[int, ...], is_declared: bool, is_quick: bool) -> str:
+    size, modified, _ = version
     if size <= LARGEST_READ_BYTES:
         content = path.read_bytes()
-        return f"{short_digest(content)} {short_digest(_meaning(content, path.suffix.lower()))}"
+        forms = [content] if is_quick else [content, _meaning(content, path.suffix.lower())]
+        return " ".join(map(short_digest, forms))
     dated = short_digest(f"{size} {modified}")
     if not is_declared:
         return dated
@@ -93,10 +97,12 @@ def _meaning(content: bytes, suffix: str) -> str | bytes:
 def _bare_python(content: bytes) -> str:
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(content)
-    for node in ast.walk(tree):
-        is_definition = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        if (is_definition or node is tree) and ast.get_docstring(node) is not None:  # type: ignore[arg-type]
-            del node.body[0]  # type: ignore[attr-defined]
+    waiting: list[Any] = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
+            del node.body[0]
+        waiting += (inner for part in ("body", "orelse") for inner in getattr(node, part, ()))
     return ast.unparse(tree)
 
 

@@ -106,11 +106,15 @@ class Evidence:
         return {key: unsure(self._look_up(key)) for key in keys if key.startswith((FILE, LISTING))}
 
     def _add_input(self, key: str, digest: str) -> None:
+        if not agree(digest, self.fingerprint.get(key, "")) and agree(
+            digest, full := self._look_up(key)
+        ):
+            digest = full if is_sure(digest) else unsure(full)  # which outlasts a new comment
         if self._is_models_own(key) or key.removeprefix(FILE) in self._recent:
             digest = unsure(digest)
         known = self.fingerprint.setdefault(key, digest)
         if agree(known, digest):
-            self.fingerprint[key] = known if is_sure(known) or not is_sure(digest) else digest
+            self.fingerprint[key] = known.removesuffix(unsure("")) if is_sure(digest) else known
         elif not self._is_models_own(key):
             (self.edited if is_sure(known) else self.drifted).add(key)
 
@@ -121,7 +125,7 @@ class Evidence:
     def _look_up(self, key: str) -> str:
         if key.startswith(ENVIRONMENT):  # as it was before a simulator in this process could set it
             return self._environment.get(key.removeprefix(ENVIRONMENT), MISSING)
-        return look_up(key, self._search_path) or MISSING
+        return look_up(key, self._search_path, known=self.fingerprint.get(key, "")) or MISSING
 
 
 def is_inside(name: str) -> bool:

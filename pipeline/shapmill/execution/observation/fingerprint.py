@@ -60,14 +60,19 @@ def files_fingerprint(paths: Iterable[Path], search_path: Sequence[str]) -> Fing
     return {FILE + file_name(p, search_path): path_digest(p, is_declared=True) for p in paths}
 
 
-def look_up(key: str, search_path: Sequence[str], former_folder: str = "") -> str | None:
-    """The present digest of something that a run was seen to use."""
+def look_up(
+    key: str, search_path: Sequence[str], former_folder: str = "", known: str = ""
+) -> str | None:
+    """The present digest of something that a run was seen to use. Knowing it saves time."""
     if key.startswith(FILE):
         name = key.removeprefix(FILE)
         homes = [*search_path, *sys.path] if name.endswith(".py") else [*search_path]
         homes += [former_folder] if former_folder and name.startswith("..") else []
         places = (Path(home, name) for home in homes)
-        return next((path_digest(place) for place in places if place.exists()), MISSING)
+        if (place := next(filter(os.path.exists, places), None)) is None:
+            return MISSING
+        quick = path_digest(place, is_quick=True)
+        return quick if agree(quick, known) else path_digest(place)
     if key.startswith(LISTING):
         names = glob.glob(key.removeprefix(LISTING), root_dir=search_path[0], recursive=True)  # noqa: PTH207
         return short_digest(repr(sorted(names)))
@@ -104,7 +109,7 @@ def compare(
         if key.startswith(FILE) and key not in stored
     ]
     for key, before in stored.items():
-        if (found := current.get(key) or look_up(key, search_path, former_folder)) is None:
+        if (found := current.get(key) or look_up(key, search_path, former_folder, before)) is None:
             continue
         is_certain = is_sure(found) and (
             is_sure(before) or (key.startswith(FILE) and key in current)

@@ -114,7 +114,9 @@ class Observer:
             self._note_reads(seen, activity, scratch, readers)
             self._note_setting(seen, readers)
             for path in self.declared:
-                self._tell_input(FILE + self._name(str(path)), path_digest(path, is_declared=True))
+                self._tell_input(
+                    FILE + self._name(str(path)), path_digest(path, True, is_quick=True)
+                )
         if self.news.inputs:
             self._watch.news()  # of our own reading
         self.has_news = bool(self.news)
@@ -183,7 +185,9 @@ class Observer:
             key = FILE + self._name(path)
             is_outdated = path in seen.copied and abs(seen.copied[path] / 1e9 - _date(path)) > 1e-3
             digest = (
-                "outdated" if is_outdated and seen.copied[path] > 1e9 else path_digest(Path(path))
+                "outdated"
+                if is_outdated and seen.copied[path] > 1e9
+                else path_digest(Path(path), is_quick=True)
             )
             is_sure = path in sure and (is_ours or not _is_installed(path))
             is_small = _size(path) <= LARGEST_READ_BYTES and not os.path.isdir(path)  # noqa: PTH112

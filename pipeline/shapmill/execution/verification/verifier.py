@@ -34,7 +34,7 @@ _EARLY_AFTER = 8  # results, which give a gap something to be judged against
 _EARLIER_ROWS = 32  # read from each end of the stored ones
 # Reruns beyond the least may take this share of the time when no state was seen, or these seconds.
 _SHARE_WITHOUT_CAUSE, _UNFELT_SECONDS = 0.01, 0.1
-_SECONDS_A_RERUN = 0.01  # for the fork and the messages
+_SECONDS_A_RERUN = 0.025  # for the fork and the messages
 _NEWS_SECONDS = 3  # for which a failed run waits to hear whether another call was to blame
 
 
