@@ -164,14 +164,17 @@ FILES = {
         def simulate(p):
             script = f"f=scr; echo {pure(p)} > $f.tmp; sleep 0.1; cat $f.tmp"
             return int(subprocess.check_output(["sh", "-c", script]))"""),
-    "compiled code's scratch": model("""
+    "compiled code's scratch": model(
+        """
         import sqlite3
         def simulate(p):
             with sqlite3.connect("work.db", isolation_level=None) as db:
                 db.execute("create table if not exists t (k primary key, v)")
                 db.execute("replace into t values (0, ?)", [pure(p)])
                 time.sleep(0.1)
-                return db.execute("select v from t").fetchone()[0]"""),
+                return db.execute("select v from t").fetchone()[0]""",
+        stop="sharing a file",
+    ),
     "fixed name outside the folder": model(
         """
         def simulate(p):

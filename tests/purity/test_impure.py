@@ -26,7 +26,7 @@ def test_the_table_is_right_or_the_cause_is_named(tmp_path, monkeypatch, name, a
     monkeypatch.setenv("OUTSIDE", str(tmp_path))
     model, store = IMPURE[name], tmp_path / "study.zarr"
     study = study_of(tmp_path / "study", model.code, as_command)
-    if name in RANDOM or (model.stop and as_command and workers == 2):
+    if name in RANDOM or (model.stop and workers == 2 and as_command == ("outside" in name)):
         with pytest.raises(sm.RunError, match=model.stop):
             study.run(store, workers=workers)
         assert (

@@ -107,10 +107,10 @@ def try_out(
     rows = table.rows(np.array([latest[mask] for mask in masks]))
     rows = replace(rows, status=np.full_like(rows.status, Status.DONE))
     record = log.manifest.verification
-    if run.evidence.state and not record.isolation:
+    if run.evidence.seen.state and not record.isolation:
         run.findings.append(
-            f"Calls leave state in {listing(sorted(run.evidence.state), 5)}. `run` gives each call "
-            "a fresh process where that costs little, and otherwise tests the state."
+            f"Calls leave state in {listing(sorted(run.evidence.seen.state), 5)}. `run` gives each "
+            "call a fresh process where that costs little, and otherwise tests the state."
         )
     findings = run.findings + list(trust_notes(log.manifest, table, False)) * is_repeatable
     findings += [

@@ -22,6 +22,7 @@ from shapmill.store.manifest import Manifest, Verification
 
 StorePath = str | os.PathLike[str]
 _MOST_CHANGES_SHOWN = 10
+_UNSEEN = "such as a database, a file that compiled code opens, or the machine that runs it."
 _FIRST = "first_folder"
 
 
@@ -141,10 +142,9 @@ def changed_results(evidence: str, changes: Sequence[Change], is_reuse: bool) ->
         found = "is random, so no rerun can test it. --accept-changes takes your word instead."
     causes = f"Since they were stored:{bulleted(list(map(str, changes)))}"
     if not changes:
-        causes = (
-            "Something that it depends on has changed unseen, such as a database, a file that "
-            "compiled code opens, or the machine that runs it."
-        )
+        causes = f"Something that it depends on has changed unseen, {_UNSEEN}"
+    elif not any(change.is_sure for change in changes):
+        causes += f"\nOr else something has changed unseen, {_UNSEEN}"
     way_on = "leave out --reuse" if is_reuse else "start another store, with --store NEW"
     return InputError(
         f"The simulator {found}\n{causes}\nNothing has been mixed. Undo the change, or {way_on}."

@@ -68,20 +68,19 @@ class Run:
         before, simulator, manifest = self.fingerprint(), self.job.simulator, self.log.manifest
         now, changes = compared(manifest, before)
         self.brief = replace(self.brief, changes=changes)
-        self.evidence = Evidence(
-            now, manifest.readers, simulator.search_path, not simulator.is_python
-        )
+        self.evidence = Evidence(now, manifest.readers, simulator.search_path, simulator.is_python)
         self._leftovers = harmful_leftovers(before)
         self._lift_verdict()
         try:
             with interruptible(), self.venue.session() as runners:
                 while not self._attempt(runners):
-                    self.evidence.scratch.clear()
+                    self.evidence.forget_scratch()
                     self.brief = replace(self.brief, first_borrowed=None)
         except KeyboardInterrupt:
             say(f"Interrupted. {_how_to_resume(self.log)}")
             raise
         finally:
+            self.evidence.list_made_files()
             if self.venue.is_in_process:
                 with suppress(ShapmillError):
                     note_leftovers(
@@ -166,6 +165,7 @@ class Run:
             plan.remaining or self.brief.changes or unchecked_rows(self.log.manifest, stored).any()
         )
         is_free = self.brief.most_reruns is None and self.venue.is_local and not self._leftovers
+        is_free &= not self.log.manifest.verification.failure
         return is_free and not is_due
 
     def _check(self, early_stop: EarlyStop, rows: Rows, recorder: Recorder) -> None:

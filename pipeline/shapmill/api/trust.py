@@ -30,6 +30,8 @@ def trust_notes(manifest: Manifest, table: Table, is_exact: bool) -> Iterator[st
     if record.gaps:
         gaps = listing(f"{gap:.1g} in {name}" for name, gap in record.gaps.items())
         yield f"Reruns differed by up to {gaps}, so values are no more precise than that."
+    if record.failure:
+        yield f"These results are unverified, since running one again failed: {record.failure}"
     if is_exact and unchecked_rows(manifest, table).any():
         yield "No rerun has yet shown that these results repeat. `run` without a budget does that."
     accepted = (listing(entry["accepted"]) for entry in manifest.history if "accepted" in entry)

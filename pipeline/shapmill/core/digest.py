@@ -11,6 +11,7 @@ import random
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import chain
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
@@ -142,6 +143,11 @@ class Digester:
 
 class ModelDigester(Digester):
     """Docstrings do not count. A stored parameter cannot use this, since its digest must last."""
+
+    def _contents(self, value: Any) -> list[Any]:
+        if type(value) is dict and _ATOMS.issuperset(map(type, chain(value, value.values()))):
+            return ["flat dict", repr(value)]
+        return super()._contents(value)
 
     def _code_contents(self, value: Any) -> list[Any]:
         if not isinstance(value, CodeType):

@@ -13,10 +13,12 @@ from shapmill.core.units import format_seconds
 from shapmill.execution.interrupts import was_interrupted
 from shapmill.execution.isolation.host import Host
 from shapmill.execution.isolation.measures import Isolation
-from shapmill.execution.observation.observer import Observations, Observer
+from shapmill.execution.observation.observations import Observations
+from shapmill.execution.observation.observer import Observer
 from shapmill.execution.runner import DELIVERY_SECONDS, Deliver, Delivery, Results, Wish, stretches
 from shapmill.execution.simulator.caller import Job, Outcome, SimulationFailedError
 from shapmill.execution.simulator.here import loading, printing_to_stderr, surroundings_of
+from shapmill.execution.simulator.restoring import Restoration
 
 
 class InProcessRunner:
@@ -32,16 +34,16 @@ class InProcessRunner:
         self._lock = threading.Lock()
         self._undelivered: Tasks | None = None
         self._outcomes: deque[Outcome] = deque()
-        self._news = deque([host.observer.take_news()])
+        self._news = deque([host.observer.outbox.take()])
 
     def submit(self, tasks: Tasks, seconds: float, isolation: Isolation, workers: Wish) -> None:
-        deadline, observer = time.monotonic() + seconds, self._host.observer
+        deadline, outbox = time.monotonic() + seconds, self._host.observer.outbox
         self._undelivered = tasks
         try:
             with printing_to_stderr(), closing(self._host.outcomes(tasks, isolation)) as outcomes:
                 while outcome := self._next(outcomes):
-                    if observer.has_news:
-                        self._news.append(observer.take_news())
+                    if outbox.has_news:
+                        self._news.append(outbox.take())
                     self._outcomes.append(outcome)
                     if time.monotonic() > deadline:
                         break
@@ -92,11 +94,13 @@ def in_process_runner(job: Job) -> Iterator[InProcessRunner]:
     with ExitStack() as stack:
         stack.callback(stop.set)
         stack.enter_context(surroundings_of(simulator := job.simulator))
-        observer = Observer(simulator.search_path, job.began, watches_folder=simulator.is_python)
-        stack.callback(observer.close)
+        observer = Observer(simulator.search_path, job.began, simulator.is_python)
+        stack.callback(observer.files.close)
         others = frozenset(each.ident for each in threading.enumerate()) - {threading.get_ident()}
         with loading():
-            host = stack.enter_context(closing(Host(job, observer, bystanders=others)))
+            host = stack.enter_context(
+                closing(Host(job, observer, Restoration(), bystanders=others))
+            )
         runners.append(InProcessRunner(job, host))
         yield runners[0]
 

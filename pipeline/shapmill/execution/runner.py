@@ -11,7 +11,7 @@ from shapmill.core.arrays import Floats, Ints
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Diagnostics, Failure, Tasks
 from shapmill.execution.isolation.measures import Isolation
-from shapmill.execution.observation.observer import Observations
+from shapmill.execution.observation.observations import Observations
 from shapmill.execution.simulator.caller import Outcome
 
 # The longest that a finished simulation waits before it is sent on its way to the store.

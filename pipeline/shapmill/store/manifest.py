@@ -19,6 +19,7 @@ class Verification:
     gaps: dict[str, float] = field(default_factory=dict)  # by output: how far reruns were off
     unrepeatable: list[str] = field(default_factory=list)  # outputs, such as a timing
     is_random: bool = False  # all of it, so that reruns can show nothing
+    failure: str = ""  # of the reruns, if they all failed
     verdict: str = ""  # why a run was stopped
     circumstances: str = ""  # a digest of all that would have to change for another try
 

@@ -13,7 +13,7 @@ from shapmill.core.units import format_seconds
 from shapmill.execution.child.endings import describe_death
 from shapmill.execution.child.process import Child, Shipment
 from shapmill.execution.isolation.measures import Isolation
-from shapmill.execution.observation.observer import Observations
+from shapmill.execution.observation.observations import Observations
 from shapmill.execution.runner import DELIVERY_SECONDS, Results, stretches
 from shapmill.execution.simulator.caller import Outcome
 

@@ -19,7 +19,7 @@ from shapmill.execution.child.channel import Inbox, send, tail
 from shapmill.execution.child.endings import users_stack
 from shapmill.execution.child.lifeline import MARK, kill_marked, kill_tree
 from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.memory import pack_with_memory
+from shapmill.execution.simulator.restoring import pack_with_memory
 from shapmill.execution.simulator.simulator import Limits
 
 # The watcher forks before numpy is imported, while the process is small and has one thread.

@@ -13,14 +13,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from shapmill.core.tasks import Failure
+from shapmill.core.errors import InputError
+from shapmill.core.tasks import Failure, Tasks
 from shapmill.execution.child.channel import Inbox, send, tail
 from shapmill.execution.child.endings import users_stack
 from shapmill.execution.isolation.folders import PrivateFolder
 from shapmill.execution.isolation.host import Host
+from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.observation import audit
 from shapmill.execution.observation.observer import Observer
-from shapmill.execution.simulator.caller import Job, load_error
+from shapmill.execution.simulator.caller import load_error
 
 # A driver killed while using a shared cluster cannot say that it is done.
 _IDLE_SECONDS = 3600
@@ -40,25 +42,41 @@ def serve(requests: int, replies: int, stacks: int) -> None:
         except BaseException as error:
             send(replies, "broken", load_error(error))
             return
-        send(replies, "observed", host.observer.take_news())
+        send(replies, "observed", host.observer.outbox.take())
         send(replies, "ready", host.caller.takes_seed)
-        for tasks, deadline, isolation in messages:
-            previous, left, is_late = None, len(tasks), False
-            for outcome in host.outcomes(tasks, isolation):
-                ending, left = outcome.ending, left - outcome.tasks
-                if isinstance(ending, Failure):
-                    ending = _with_evidence(ending, output, stacks)
-                if os.lseek(output, 0, os.SEEK_END):
-                    os.ftruncate(output, 0)
-                if private:
-                    private.publish()
-                if host.observer.has_news:
-                    send(replies, "observed", host.observer.take_news())
-                send(replies, "outcome", None if ending is previous else ending, *outcome[1:])
-                previous = ending
-                if is_late := time.monotonic() > deadline:
-                    break
-            send(replies, "end", not left or is_late)  # else it has been used, and cannot fork
+        try:
+            for batch in messages:
+                _run(host, private, replies, (output, stacks), *batch)
+        except InputError as error:
+            send(replies, "broken", str(error))
+
+
+def _run(
+    host: Host,
+    private: PrivateFolder | None,
+    replies: int,
+    records: tuple[int, int],
+    tasks: Tasks,
+    deadline: float,
+    isolation: Isolation,
+) -> None:
+    previous, left, is_late = None, len(tasks), False
+    outbox, (output, stacks) = host.observer.outbox, records
+    for outcome in host.outcomes(tasks, isolation):
+        ending, left = outcome.ending, left - outcome.tasks
+        if isinstance(ending, Failure):
+            ending = _with_evidence(ending, output, stacks)
+        if os.lseek(output, 0, os.SEEK_END):
+            os.ftruncate(output, 0)
+        if private:
+            private.publish()
+        if outbox.has_news:
+            send(replies, "observed", outbox.take())
+        send(replies, "outcome", None if ending is previous else ending, *outcome[1:])
+        previous = ending
+        if is_late := time.monotonic() > deadline:
+            break
+    send(replies, "end", not left or is_late)  # else it has been used, and cannot fork
 
 
 def _messages(inbox: Inbox) -> Iterator[Any]:
@@ -85,12 +103,12 @@ def _load(
         os.chdir(search_path[0])
     sys.path[:0] = search_path
     del sys.argv[1:]
-    observer = Observer(search_path, began, watches_folder=is_python)
+    observer = Observer(search_path, began, is_python)
     with audit.listening():
-        unpacked: Job = pickle.loads(job)
+        unpacked, restoration = pickle.loads(job)
     if private:
         unpacked = replace(unpacked, simulator=unpacked.simulator.moved(search_path))
-    return Host(unpacked, observer, partial(send, replies)), private
+    return Host(unpacked, observer, restoration, partial(send, replies)), private
 
 
 def _with_evidence(failure: Failure, output: int, stacks: int) -> Failure:

@@ -126,6 +126,7 @@ class CommandCall:
     def _run(self, arguments: list[str], inputs: dict[str, str], timeout: float) -> Ending:
         workspace, leases = self._workspace, self._workspace.leases
         audit.sightings().took_whole_environment = True
+        audit.sightings().mention(arguments)
         program = find_program(arguments[0], workspace.path, self._folder)
         audit.sightings().named |= workspace.originals_named([program, *arguments[1:]])
         while True:

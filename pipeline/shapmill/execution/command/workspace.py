@@ -90,6 +90,9 @@ class Workspace:
             and not name.startswith(str(self._scratch))
         }
 
+    def copies(self) -> set[str]:
+        return self._versions.keys() - self._linked
+
     def take_changes(self) -> list[str]:
         """The files that are new or altered since the last time, for a copy that is never reset."""
         changed = []

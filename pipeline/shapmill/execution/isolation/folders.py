@@ -10,6 +10,8 @@ from shapmill.execution.command.janitor import scratch_folder
 from shapmill.execution.command.workspace import Workspace
 from shapmill.execution.observation import audit
 
+_TAIL_BYTES = 256
+
 
 class PrivateFolder:
     """One worker's copy of the study's folder. What calls write there also reaches the original."""
@@ -19,6 +21,7 @@ class PrivateFolder:
         self._workspace = Workspace(folder, scratch_folder(self)[0], (), guards_links=False)
         self._workspace.reset()
         self.path = self._workspace.path
+        self._ends = {name: _end_of(self.path / name) for name in self._workspace.copies()}
 
     def moved(self, entry: str) -> str:
         """An entry of the search path, in the copy."""
@@ -43,8 +46,23 @@ class PrivateFolder:
             draft = original.with_name(f".{original.name}.{os.uname().nodename}.{os.getpid()}")
             with suppress(OSError):  # results are in the store, and do not hang on these
                 original.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(self.path / name, draft)
-                draft.replace(original)
+                length, tail = before = self._ends.get(name, (0, b""))
+                self._ends[name] = _end_of(copy := self.path / name)
+                if tail and self._ends[name][0] > length and _end_of(copy, length) == before:
+                    with copy.open("rb") as log, original.open("ab") as shared:  # a program's log
+                        log.seek(length)
+                        shutil.copyfileobj(log, shared)
+                else:
+                    shutil.copy(copy, draft)
+                    draft.replace(original)
+
+
+def _end_of(file: Path, length: int | None = None) -> tuple[int, bytes]:
+    """Its length, and the bytes before that, by which it shows whether it has only grown."""
+    with file.open("rb") as opened:
+        length = opened.seek(0, os.SEEK_END) if length is None else length
+        opened.seek(start := max(length - _TAIL_BYTES, 0))
+        return length, opened.read(length - start)
 
 
 @contextmanager

@@ -3,24 +3,27 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, closing, suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
+from dataclasses import replace
+
+import numpy as np
 
 from shapmill.core.masks import ints_from_words
 from shapmill.core.tasks import Failure, Tasks
-from shapmill.execution.child.endings import describe_death
 from shapmill.execution.isolation.folders import hiding
-from shapmill.execution.isolation.measures import CHANGED, FORKED, USED, Isolation
+from shapmill.execution.isolation.forks import Forks, Loaded, Tell
+from shapmill.execution.isolation.measures import CHANGED, DREW, FORKED, USED, Isolation
 from shapmill.execution.isolation.policy import Policy
-from shapmill.execution.isolation.spare import Spare
 from shapmill.execution.observation import audit
+from shapmill.execution.observation.observations import DRAWS
 from shapmill.execution.observation.observer import Observer
-from shapmill.execution.observation.state import State, noticing_draws
-from shapmill.execution.simulator.caller import Caller, Job, Outcome, SimulationFailedError
-from shapmill.execution.simulator.functions import NamedFunction
+from shapmill.execution.observation.state import State, global_positions
+from shapmill.execution.simulator.caller import Caller, Job, Outcome
 from shapmill.execution.simulator.objects import GivenFunction
+from shapmill.execution.simulator.restoring import Restoration
 
-Tell = Callable[..., None]  # takes ("warning", text), or ("calling", the pid of a fork or None)
+Outcomes = Generator[Outcome, None, None]
 _UNSEEN_SECONDS = 1e-3  # of calls, after which the folder is looked at even if Python did nothing
 
 
@@ -31,156 +34,145 @@ class Host:
         self,
         job: Job,
         observer: Observer,
+        restoration: Restoration,
         tell: Tell = lambda *_: None,
         bystanders: frozenset[int | None] | None = None,
     ) -> None:
-        self.observer, self._job, self._tell = observer, job, tell
+        self.observer, self._job, self._restoration, self._tell = observer, job, restoration, tell
         self._is_in_driver, self._bystanders = bystanders is not None, bystanders or ()
-        self._is_used = self._has_state = False
-        self._noted_at = 0.0
-        self._spare: Spare | None = None
-        source, threads = job.simulator.source, set(threading.enumerate())
-        observer.declared = job.simulator.data_files()
-        with self._listening(), noticing_draws() as self._draws_on_import:
-            self.caller = Caller(job, lambda text: self._tell("warning", text))
-        observer.note(observer.sightings(), None, time.time() - job.began)
-        self._is_python = job.simulator.is_python
+        self._is_python, self._is_used = job.simulator.is_python, False
+        self._noted_at, self._harmless_files = 0.0, set[str]()
+        self._forks: Forks | None = None
+        self._policy = Policy(may_fork=False)
+        threads = set(threading.enumerate() if self._is_in_driver else [threading.current_thread()])
+        observer.declared, positions = job.simulator.data_files(), global_positions()
+        with audit.listening(self._bystanders):
+            self.caller = Caller(job, lambda text: tell("warning", text))
+        seen = observer.sightings() or audit.Sightings()
+        draws = seen.took_entropy or positions != global_positions()
+        observer.note_load(seen, job.mixer, time.time() - job.began)
         self._state = State(self.caller.function if self._is_python else None)
         if self._is_python:
             observer.note_packages(["python", "numpy", *self._state.packages])
-            self._make_spare(threads if self._is_in_driver else {threading.current_thread()})
-        # Whoever hands us a function of this process may be watching what its calls leave.
-        is_watched = self._is_in_driver and isinstance(source, GivenFunction)
-        self._policy = Policy(bool(self._spare and self._spare.is_safe) and not is_watched)
+            self._prepare_forks(
+                Loaded(job, self.caller, self._state, observer, restoration, draws), threads
+            )
 
-    def outcomes(self, tasks: Tasks, isolation: Isolation) -> Generator[Outcome, None, None]:
+    def outcomes(self, tasks: Tasks, isolation: Isolation) -> Outcomes:
         """Each call is made when its outcome is asked for. It stops if a new process is needed."""
-        files = [self._job.simulator.folder / name for name in isolation.hidden]
-        start = 0
+        start, files = 0, self.observer.files
         while start < len(tasks):
-            forks = self._forks(isolation)
-            is_spent = isolation.fresh and self._is_used and self._is_python and not forks
+            is_spent = isolation.fresh and self._is_used and not self._will_fork(isolation)
             if is_spent and not self._is_in_driver:
                 return
-            is_single = (forks or isolation.fresh or files) and not self._job.simulator.vectorized
-            part = tasks[start : start + 1 if is_single else None]
-            if forks or files:
-                with hiding(files):
-                    made = [*(self._in_fork if forks else self._here)(part, isolation)]
-                calls: Iterator[Outcome] = (outcome for outcome in made)
-            else:
-                calls = self._here(part, isolation)
-            with closing(calls):  # type: ignore[type-var]
+            with closing(self._next_calls(tasks[start:], isolation)) as calls:
                 for outcome in calls:
+                    if files.stale:
+                        outcome = self._without_stale_files(
+                            tasks[start : start + outcome.tasks], isolation, outcome
+                        )
                     start += outcome.tasks
                     yield outcome
 
     def close(self) -> None:
-        if self._spare:
-            self._spare.close()
-        self._spare = None
+        if self._forks:
+            self._forks.close()
+        self._forks = None
 
-    def _listening(self) -> AbstractContextManager[None]:
-        return audit.listening(self._bystanders)
-
-    def _make_spare(self, harmless: set[threading.Thread]) -> None:
-        self._state.flush_files()
+    def _prepare_forks(self, loaded: Loaded, harmless_threads: set[threading.Thread]) -> None:
         with suppress(OSError):  # there is no memory for a copy
-            self._spare = Spare(self._call_for_spare)
-            self._spare.is_safe &= harmless.issuperset(threading.enumerate())
-            if not (self._spare.is_safe or self._is_in_driver):  # a worker can start a new child
-                self.close()
+            self._forks = None if self._state.has_pool else Forks(loaded, harmless_threads)
+        if self._forks and not (self._forks.is_safe or self._is_in_driver):
+            self.close()  # a worker can start a new child instead
+        if self._forks and self._restoration.filled:
+            self.observer.outbox.tell(state=set(self._restoration.filled))
+            self._is_used = True
+        # Whoever hands us a function of this process may be watching what its calls leave.
+        is_watched = self._is_in_driver and isinstance(self._job.simulator.source, GivenFunction)
+        if self._forks and self._forks.is_safe and not is_watched:
+            self._policy = Policy(may_fork=not self._forks.open_files.are_written)
 
-    def _forks(self, isolation: Isolation) -> bool:
-        if self._spare is None or not isolation.fresh:
-            return self._spare is not None and self._policy.forks
+    def _will_fork(self, isolation: Isolation) -> bool:
+        if self._forks is None or not isolation.fresh:
+            return self._forks is not None and self._policy.forks
         # In a driver with threads, such as a notebook, a fork mostly works, but may deadlock.
-        is_routine = isolation.patience < math.inf and not (self._has_state or isolation.scramble)
-        return self._spare.is_safe or not is_routine
+        has_cause = bool(self.observer.outbox.told.state) or isolation.scramble
+        return self._forks.is_safe or has_cause or isolation.patience == math.inf
 
-    def _here(self, tasks: Tasks, isolation: Isolation) -> Iterator[Outcome]:
+    def _next_calls(self, tasks: Tasks, isolation: Isolation) -> Outcomes:
+        forks = self._will_fork(isolation)
+        if not (forks or isolation.fresh or isolation.hidden):
+            yield from self._here(tasks, isolation)
+            return
+        tasks = tasks if self._job.simulator.vectorized else tasks[:1]
+        with hiding(self._job.simulator.folder / name for name in isolation.hidden):
+            made = self._in_fork(tasks, isolation) if forks else list(self._here(tasks, isolation))
+        yield from made
+
+    def _without_stale_files(self, tasks: Tasks, isolation: Isolation, outcome: Outcome) -> Outcome:
+        """A program that fails quietly leaves the last call's output to be read as its own."""
+        files = self.observer.files
+        stale, files.stale = files.stale - self._harmless_files, set()
+        if not stale or isinstance(outcome.ending, Failure) or outcome.tasks > 1:
+            return outcome
+        hidden = (*isolation.hidden, *stale)
+        again = next(self._next_calls(tasks, replace(isolation, hidden=hidden)), outcome)
+        if again.ending == outcome.ending and np.array_equal(again.values, outcome.values):
+            self._harmless_files |= stale
+        return again
+
+    def _here(self, tasks: Tasks, isolation: Isolation) -> Outcomes:
         policy, observer, row = self._policy, self.observer, 0
-        if isolation.scramble and not self._is_in_driver and not self._is_used:
+        if isolation.scramble and not self._is_in_driver:
             self._state.scramble_generators()
-        self.caller.trace = USED if self._is_used and self._is_python else 0
-        with self._listening(), self.caller.hearing_logs():
+        self.caller.trace = USED * self._is_used
+        with audit.listening(self._bystanders), self.caller.hearing_logs():
             for outcome in self.caller.outcomes(tasks):
                 policy.seconds += outcome.seconds
-                seen, has_changed = observer.sightings(), False
+                seen, trace = observer.sightings(), 0
                 if policy.seconds >= policy.next_look and self._is_python:
-                    has_changed = self._look(outcome.seconds)
+                    trace = self._look(outcome, seen)
                 if seen or observer.declared or policy.seconds >= self._noted_at:
                     # What a call keeps in memory, later calls may use without reading it.
-                    reader = None if has_changed else tasks[row : row + outcome.tasks]
-                    has_changed |= self._note(seen, reader, outcome.seconds)
-                if not self._is_used:
-                    self._is_used, self.caller.trace = True, USED * self._is_python
-                yield outcome._replace(trace=outcome.trace | CHANGED) if has_changed else outcome
+                    reader = None if trace & CHANGED else tasks[row : row + outcome.tasks]
+                    trace |= self._note(seen, reader, outcome.seconds)
+                if self._is_python and not self._is_used:
+                    self._is_used, self.caller.trace = True, USED
+                yield outcome._replace(trace=outcome.trace | trace) if trace else outcome
                 row += outcome.tasks
                 if policy.forks:
                     return
 
-    def _look(self, call_seconds: float) -> bool:
+    def _in_fork(self, tasks: Tasks, isolation: Isolation) -> list[Outcome]:
+        assert self._forks
+        patience = isolation.patience if self._is_in_driver else math.inf
+        if (forked := self._forks.call(tasks, isolation, patience, self._tell)) is None:
+            self.close()
+            return []
+        in_calls = sum(outcome.seconds for outcome in forked.outcomes)
+        self._policy.seconds += in_calls
+        if not isolation.fresh:
+            self._policy.forked(forked.seconds, in_calls)
+        trace = FORKED | self._note(forked.sightings, tasks, forked.seconds)
+        return [outcome._replace(trace=trace) for outcome in forked.outcomes]
+
+    def _look(self, outcome: Outcome, seen: audit.Sightings | None) -> int:
         began = time.perf_counter()
         with audit.deafened():
             change = self._state.change()
-        self._policy.looked(change, call_seconds, time.perf_counter() - began)
-        self.observer.note_state(change.variables)
-        self._has_state |= bool(change.variables)
-        return bool(change.variables)
+        if not isinstance(outcome.ending, Failure):
+            self._restoration.refuse_lost_settings(change.variables)
+        if change.only_counts and seen and seen.written:
+            self._policy.never_fork()
+        self._policy.looked(change, outcome.seconds, time.perf_counter() - began)
+        self.observer.outbox.tell(
+            state=change.variables, habits={DRAWS} if change.has_drawn else set()
+        )
+        return CHANGED * bool(change.variables) | DREW * change.has_drawn
 
-    def _note(self, seen: audit.Sightings | None, tasks: Tasks | None, seconds: float) -> bool:
+    def _note(self, seen: audit.Sightings | None, tasks: Tasks | None, seconds: float) -> int:
         self._noted_at = self._policy.seconds + _UNSEEN_SECONDS
         mask = ints_from_words(tasks.masks)[0] if tasks and len(tasks) == 1 else None
-        return self.observer.note(seen, mask, seconds)
-
-    def _in_fork(self, tasks: Tasks, isolation: Isolation) -> Iterator[Outcome]:
-        assert self._spare
-        began, outcomes = time.perf_counter(), []
-        warned: list[str] = []
-        seen, ending = None, None
-        patience = (
-            math.inf if self._spare.is_safe and not self._is_in_driver else isolation.patience
-        )
-        try:
-            with closing(self._spare.run((tasks, isolation), patience)) as messages:  # type: ignore[type-var]
-                for kind, content in messages:
-                    match kind:
-                        case "outcomes":
-                            outcomes, seen = content
-                        case "ended":
-                            ending = Failure(*describe_death(content), warnings=warned)
-                        case _:
-                            warned += [content] * (kind == "warning")
-                            self._tell(kind, content)
-        except SimulationFailedError as error:  # the driver's alarm
-            ending = error.failure
-        self._tell("calling", None)
-        seconds = time.perf_counter() - began
-        if not (outcomes or ending):  # it has deadlocked, or the spare has been killed
-            self.close()
-            return
-        outcomes = outcomes or [Outcome(ending, [], seconds, len(tasks), FORKED)]  # type: ignore[arg-type]
-        in_calls = sum(outcome.seconds for outcome in outcomes)
-        self._policy.seconds += in_calls
-        if not isolation.fresh:
-            self._policy.forked(seconds, in_calls)
-        trace = FORKED | CHANGED * self._note(seen, tasks, seconds)
-        yield from (outcome._replace(trace=trace) for outcome in outcomes)
-
-    def _call_for_spare(self, request: tuple[Tasks, Isolation], send: Tell) -> None:
-        (tasks, isolation), source = request, self._job.simulator.source
-        self._tell, self._bystanders = send, ()
-        self.caller.adopt_this_process()
-        with self._listening(), self.caller.hearing_logs():
-            is_due = isolation.scramble or (isolation.reload and self._draws_on_import)
-            if is_due and isinstance(source, NamedFunction):
-                with suppress(Exception):  # some models cannot be imported twice
-                    self.caller.function = source.reload(self._job.simulator.search_path)
-                    self._state = State(self.caller.function)
-                self.observer.sightings()
-            if isolation.scramble or self._job.is_noise_welcome:
-                self._state.scramble_generators()
-            outcomes = list(self.caller.outcomes(tasks))
-        self._state.flush_files()
-        send("outcomes", (outcomes, self.observer.sightings()))
+        has_drawn = bool(seen and seen.took_entropy)
+        self.observer.outbox.tell(habits={DRAWS} if has_drawn else set())
+        return CHANGED * self.observer.note(seen, mask, seconds) | DREW * has_drawn

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from typing import Any
 
@@ -42,7 +42,7 @@ class Spare:
             os.close(descriptor)
         self._inbox = Inbox(self._replies)
 
-    def run(self, request: Any, patience: float) -> Iterator[Any]:
+    def run(self, request: Any, patience: float) -> Generator[Any, None, None]:
         """The fork's messages, from ("calling", pid) to ("ended", exit code) if all goes well."""
         deadline, fork = time.monotonic() + patience, None
         try:

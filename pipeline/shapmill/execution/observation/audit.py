@@ -1,12 +1,15 @@
 """What Python code opens, launches and looks up, as the interpreter itself reports it."""
 
+import glob
 import importlib.util
 import os
+import random
+import re
 import shlex
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,6 +19,8 @@ from typing import Any
 from shapmill.core.modules import is_local
 
 _QUOTING_SOURCE = {"tokenize", "linecache"}  # for a traceback or a warning
+_ASKING_FOR_OTHERS = ("genericpath", "pathlib")
+_system_stat = os.stat
 
 
 @dataclass
@@ -32,8 +37,11 @@ class Sightings:
     copied: dict[str, int] = field(default_factory=dict)  # the date of the copy that it read
     patterns: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
+    listed: set[str] = field(default_factory=set)  # variables that a copy has yet to fetch
     modules: dict[str, str] = field(default_factory=dict)  # each one's file
+    databases: set[str] = field(default_factory=set)
     took_whole_environment: bool = False
+    took_entropy: bool = False  # as a generator does that is given no seed
     launched_in: set[str] = field(default_factory=set)
 
     def launch(self, arguments: Any, folder: Any = None) -> None:
@@ -45,9 +53,23 @@ class Sightings:
         for line in words[-1:] if len(words) == 1 or "-c" in words else ():
             with suppress(ValueError):
                 words = [*words, *shlex.split(line)]
+        self.mention(words)
         names = {part for word in words for part in (word, word.partition("=")[2]) if part}
         names |= {found for word in words if word.isidentifier() and (found := shutil.which(word))}
         self.named |= {_absolute(Path(home, name).expanduser()) for name in names}
+
+    def mention(self, arguments: Iterable[str]) -> None:
+        """The environment variables that a shell would expand in these."""
+        self.variables.update(re.findall(r"\$\{?([A-Za-z_]\w*)", " ".join(arguments)))
+
+    def _connect(self, database: Any) -> None:
+        name = os.fsdecode(database).removeprefix("file:").partition("?")[0]
+        if name not in ("", ":memory:"):
+            self.databases.add(_absolute(name))
+
+    def _load_library(self, name: Any) -> None:
+        if name and os.sep in os.fsdecode(name):
+            self.read.add(_absolute(name))
 
     def _open(self, path: Any, _mode: Any, flags: int) -> None:
         if isinstance(path, int) or sys._getframe(2).f_globals.get("__name__") in _QUOTING_SOURCE:
@@ -85,6 +107,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "subprocess.Popen": lambda seen, _, arguments, folder, _env: seen.launch(arguments, folder),
     "os.posix_spawn": lambda seen, _, arguments, _env: seen.launch(arguments),
     "os.system": Sightings.launch,
+    "sqlite3.connect": Sightings._connect,
+    "ctypes.dlopen": Sightings._load_library,
 }
 on_append: Callable[[str], None] = lambda _: None  # noqa: E731
 _sightings: Sightings | None = None
@@ -97,12 +121,18 @@ def listening(bystanders: Collection[int | None] = ()) -> Iterator[None]:
     """To every thread but the `bystanders`."""
     global _is_listening, _bystanders
     _install()
-    before = _is_listening, _bystanders
-    _is_listening, _bystanders = True, bystanders
+    before = _is_listening, _bystanders, os.stat, vars(random)["_urandom"]
+    # The interpreter reports neither of these.
+    _is_listening, _bystanders, os.stat, vars(random)["_urandom"] = (
+        True,
+        bystanders,
+        _stat,
+        _urandom,
+    )
     try:
         yield
     finally:
-        _is_listening, _bystanders = before
+        _is_listening, _bystanders, os.stat, vars(random)["_urandom"] = before
 
 
 @contextmanager
@@ -140,21 +170,49 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
             _EVENTS[event](sightings(), *arguments)
 
 
+def _stat(path: Any, **options: Any) -> os.stat_result:
+    """A model may do one thing or another as a file is there or not."""
+    if is_heard() and not (isinstance(path, int) or options.get("dir_fd")) and _is_asked_by_user():
+        with suppress(OSError, TypeError, ValueError):
+            sightings().patterns.add(glob.escape(_absolute(path)))
+    return _system_stat(path, **options)
+
+
+def _is_asked_by_user() -> bool:
+    frame = sys._getframe(2)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_ASKING_FOR_OTHERS):
+        frame = frame.f_back
+    return is_local(frame.f_code.co_filename) and not frame.f_code.co_filename.startswith("<frozen")
+
+
+def _urandom(count: int) -> bytes:
+    if is_heard():
+        sightings().took_entropy = True
+    return os.urandom(count)
+
+
 class _WatchedEnvironment(os._Environ[str]):
     def __getitem__(self, name: str) -> str:
         if is_heard() and isinstance(name, str):
-            sightings().variables.add(name)
+            seen = sightings()
+            # Copying the whole environment is no use of each variable.
+            if name not in seen.listed:
+                seen.variables.add(name)
+            seen.listed.discard(name)
         return super().__getitem__(name)
 
     def __iter__(self) -> Iterator[str]:
         if is_heard():
             sightings().took_whole_environment = True
+            sightings().listed.update(super().__iter__())
         return super().__iter__()
 
 
 @cache
 def _install() -> None:
     sys.addaudithook(_hear)
+    for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        abilities.update([_stat] * (_system_stat in abilities))
     if type(os.environ) is os._Environ:
         os.environ.__class__ = _WatchedEnvironment
 

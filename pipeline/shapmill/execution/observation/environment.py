@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from shapmill.execution.observation.contents import MISSING, short_digest
 
@@ -14,7 +15,11 @@ _OF_THE_SESSION = re.compile(
     r"|SLURMD?|SRUN|PBS|LSB|LSF|SGE|JOB|OAR|_CONDOR|KRB5|DASK|SHAPMILL)(_.*|CCNAME)?"
 )
 # Not even a digest of these may reach a store, which others will read.
-_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY|://[^/\s]*@", re.I)
+_SECRET = re.compile(
+    r"^\w*(TOKEN|SECRET|PASSW|CREDENTIAL|(PASS|_PWD|KEY|AUTH)=)|://[^/\s]*@", re.IGNORECASE
+)
+# What decides which programs and libraries a program finds.
+_OF_THE_LOADER = re.compile(r"\w*PATH|LD_\w+|R_LIBS\w*|JULIA_PROJECT")
 
 
 def is_relevant(name: str) -> bool:
@@ -24,6 +29,16 @@ def is_relevant(name: str) -> bool:
 
 def environment_digests() -> dict[str, str]:
     return {name: variable_digest(name) for name in os.environ if is_relevant(name)}
+
+
+def variables_named_in(texts: Iterable[bytes]) -> set[str]:
+    """Nothing shows what a program looks up, but the name must stand in the program somewhere."""
+    names = set(filter(is_relevant, os.environ))
+    found = set(filter(_OF_THE_LOADER.fullmatch, names))
+    for text in texts:
+        likely = (name for name in names - found if os.fsencode(name) in text)
+        found |= {n for n in likely if re.search(rb"\b%s\b" % re.escape(os.fsencode(n)), text)}
+    return found
 
 
 def variable_digest(name: str) -> str:

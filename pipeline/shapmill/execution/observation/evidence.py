@@ -1,23 +1,28 @@
 """All that a run's processes have observed, put together in the driver."""
 
-import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
+from shapmill.core.digest import VARIABLE
 from shapmill.execution.observation.contents import MISSING, SOURCE_SUFFIXES
 from shapmill.execution.observation.environment import environment_digests
 from shapmill.execution.observation.fingerprint import (
     ENVIRONMENT,
     FILE,
     LISTING,
+    WHOLE_ENVIRONMENT,
     Fingerprint,
     agree,
     is_sure,
     look_up,
+    sure,
     unsure,
+    variables_for_programs,
 )
-from shapmill.execution.observation.observer import Observations
+from shapmill.execution.observation.made_files import MadeFiles
+from shapmill.execution.observation.observations import RUNS_PROGRAMS, Observations
 from shapmill.execution.observation.readers import joined
 
 
@@ -27,57 +32,70 @@ class Evidence:
         fingerprint: Fingerprint,
         readers: Mapping[str, Sequence[int]],
         search_path: Sequence[str],
-        is_command: bool,
+        is_python: bool,
     ) -> None:
         self.fingerprint, self.readers = dict(fingerprint), {k: list(v) for k, v in readers.items()}
+        self.seen = Observations()  # by any process
         self.edited: set[str] = set()  # inputs that have changed under the run
         self.drifted: set[str] = set()  # the same, of what is only perhaps an input
-        self.scratch: Counter[str] = Counter()
-        self.state: set[str] = set()
-        self.runs_programs = is_command  # whose files outside the study's folder go unseen
         self._search_path, self._environment = search_path, environment_digests()
-        self._recent: set[str] = set()
-        self._written: set[str] = set()
-        self._created: set[str] = set()
-        self._logs: set[str] = set()
+        self._made_before = MadeFiles(search_path[0] if is_python else None)
+        self._scratch_users: dict[str, set[str]] = defaultdict(set)
         self._settings: dict[str, dict[str, str]] = defaultdict(dict)  # a process for each digest
+        self._environments: dict[str, Fingerprint] = {}  # a process for each distinct one
 
     @property
     def carried(self) -> tuple[str, ...]:
         """Files that one call made and another read: a cache, honest or not."""
-        return tuple(sorted(self._recent & self._created))
+        seen = self.seen
+        older = (name for name in self._made_before.names if FILE + name in seen.inputs)
+        return tuple(sorted({*older, *(seen.recent & seen.created)} - seen.logs))
 
     @property
-    def rewritten(self) -> list[str]:
-        return sorted(self._recent & self._written)
+    def runs_programs(self) -> bool:
+        return RUNS_PROGRAMS in self.seen.habits
 
     @property
     def is_code_edited(self) -> bool:
         return any(Path(key).suffix.lower() in SOURCE_SUFFIXES for key in self.edited)
 
+    def shared_scratch(self, least_users: int) -> list[str]:
+        """Files that calls in different processes write and read, or seem to."""
+        users = self._scratch_users
+        owned = (name for name, processes in users.items() if len(processes) >= least_users)
+        return sorted({*owned, *(self.seen.churned - users.keys())})
+
+    def list_made_files(self) -> None:
+        """With their last dates, since calls may have written to them again."""
+        self._made_before.add(self.seen.created | (self.seen.written & self._made_before.names))
+
+    def forget_scratch(self) -> None:
+        self._scratch_users.clear()
+        self.seen.churned.clear()
+
     def add(self, seen: Observations, process: str, is_rerun: bool) -> None:
-        self._recent |= seen.recent
-        self._written |= seen.written
-        self._created |= seen.created
-        self.state |= seen.state
-        self.runs_programs |= bool(seen.launched_in)
-        if not is_rerun:  # which may well use a name again that belongs to its coalition
-            self.scratch += seen.scratch
-        for key in (FILE + name for name in seen.written):  # what a model writes, it may change
-            self.edited.discard(key)
-            if key in self.fingerprint:
-                self.fingerprint[key] = unsure(self.fingerprint[key])
+        # An editor may save an input as a new file, in the middle of a call.
+        inputs = {key.removeprefix(FILE) for key, each in self.fingerprint.items() if is_sure(each)}
+        seen.created -= inputs - seen.written
+        self.seen.add(seen)
+        self._made_before.add(seen.created)
+        # A rerun may well use a name again that belongs to its coalition.
+        for name in () if is_rerun else seen.scratch:
+            self._scratch_users[name].add(process)
         for key, digest in seen.inputs.items():
             self._add_input(key, digest)
-        self._logs |= {FILE + name for name in seen.logs}
-        for key in self._logs & self.fingerprint.keys():  # somebody was following it
-            if not is_sure(self.fingerprint[key]):
-                del self.fingerprint[key]
-                self.drifted.discard(key)
+        self._excuse_own_doing(seen)
         for key, digest in seen.setting.items():
             self._settings[key].setdefault(digest, process)
-            if key not in self.fingerprint:  # the driver's own, since the next driver will compare
-                self.fingerprint[key] = unsure(self._look_up(key))
+            self._watch(key)
+        if seen.environment and seen.environment not in self._environments.values():
+            self._environments[process] = seen.environment
+        if self._environments and (seen.environment or seen.inputs):
+            for key in (
+                WHOLE_ENVIRONMENT,
+                *variables_for_programs(self.fingerprint, self._search_path),
+            ):
+                self._watch(key)
         for key, readers in seen.readers.items():
             self.readers[key] = list(joined(self.readers.get(key, readers), readers))
 
@@ -86,48 +104,57 @@ class Evidence:
         for key, processes in self._settings.items():
             first, *others = processes.values()
             yield from ((key, first, other) for other in others)
+        for (one, ours), (other, theirs) in pairwise(self._environments.items()):
+            yield from (
+                (key, one, other) for key in ours | theirs if ours.get(key) != theirs.get(key)
+            )
 
     def look_again(self) -> None:
-        """Notice what is only perhaps an input and has changed since it was first seen."""
-        for key, now in self._unsure_files().items():
-            if not agree(now, self.fingerprint[key]) and not self._is_models_own(key):
-                self.drifted.add(key)
-
-    def settle(self) -> None:
-        """Once reruns have passed: such things count as they are now."""
-        self.fingerprint |= {
-            key: now
-            for key, now in self._unsure_files().items()
-            if not agree(now, self.fingerprint[key])
-        }
-
-    def _unsure_files(self) -> Fingerprint:
-        keys = (key for key, digest in self.fingerprint.items() if not is_sure(digest))
-        return {key: unsure(self._look_up(key)) for key in keys if key.startswith((FILE, LISTING))}
+        """What is only perhaps an input counts as it is now. If that is news, it has drifted."""
+        for key, before in self.fingerprint.items():
+            is_watched = key.startswith((FILE, LISTING)) and not is_sure(before)
+            if is_watched and not agree(now := self._look_up(key), before):
+                self.fingerprint[key] = unsure(now)
+                self.drifted |= {key} if key.startswith(FILE) and not self._is_own(key) else set()
 
     def _add_input(self, key: str, digest: str) -> None:
-        if not agree(digest, self.fingerprint.get(key, "")) and agree(
-            digest, full := self._look_up(key)
-        ):
+        is_new = not agree(digest, self.fingerprint.get(key, ""))
+        if is_new and agree(digest, full := self._look_up(key)):
             digest = full if is_sure(digest) else unsure(full)  # which outlasts a new comment
-        if self._is_models_own(key) or key.removeprefix(FILE) in self._recent:
+        if self._is_own(key) or key.removeprefix(FILE) in self.seen.recent:
             digest = unsure(digest)
         known = self.fingerprint.setdefault(key, digest)
         if agree(known, digest):
-            self.fingerprint[key] = known.removesuffix(unsure("")) if is_sure(digest) else known
-        elif not self._is_models_own(key):
+            self.fingerprint[key] = sure(known) if is_sure(digest) else known
+        elif not self._is_own(key):
             (self.edited if is_sure(known) else self.drifted).add(key)
 
-    def _is_models_own(self, key: str) -> bool:
+    def _excuse_own_doing(self, seen: Observations) -> None:
+        """What a model writes to, it may change."""
+        endings = tuple(f".{name}" for name in seen.state)
+        changed = [k for k in self.fingerprint if k.startswith(VARIABLE) and k.endswith(endings)]
+        for key in (*changed, *(FILE + name for name in seen.written)):
+            self.edited.discard(key)
+            self.drifted.discard(key)
+            if key in self.fingerprint:
+                self.fingerprint[key] = unsure(self.fingerprint[key])
+        for key in {FILE + name for name in self.seen.logs} & self.fingerprint.keys():
+            if not is_sure(self.fingerprint[key]):  # somebody was only following it
+                del self.fingerprint[key]
+                self.drifted.discard(key)
+
+    def _is_own(self, key: str) -> bool:
         name = key.removeprefix(FILE)
-        return name in self._written or name in self._created
+        return any(
+            name in each for each in (self.seen.written, self.seen.created, self._made_before.names)
+        )
+
+    def _watch(self, key: str) -> None:
+        """With the driver's own digest, since it is the next driver that will compare."""
+        if key not in self.fingerprint:
+            self.fingerprint[key] = unsure(self._look_up(key))
 
     def _look_up(self, key: str) -> str:
         if key.startswith(ENVIRONMENT):  # as it was before a simulator in this process could set it
             return self._environment.get(key.removeprefix(ENVIRONMENT), MISSING)
         return look_up(key, self._search_path, known=self.fingerprint.get(key, "")) or MISSING
-
-
-def is_inside(name: str) -> bool:
-    """Whether a file is in the study's folder."""
-    return not name.startswith((os.sep, os.pardir + os.sep))

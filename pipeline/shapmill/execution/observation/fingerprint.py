@@ -9,17 +9,25 @@ import glob
 import os
 import platform
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from shapmill.core.modules import library_folders, locate
-from shapmill.execution.observation.contents import MISSING, path_digest, short_digest
-from shapmill.execution.observation.environment import environment_digests, variable_digest
+from shapmill.execution.observation.contents import (
+    LARGEST_READ_BYTES,
+    MISSING,
+    SOURCE_SUFFIXES,
+    path_digest,
+    short_digest,
+)
+from shapmill.execution.observation.environment import variable_digest, variables_named_in
 
 Fingerprint = dict[str, str]
 FILE, LISTING, PACKAGE = "file ", "list of files matching ", "package "
-ENVIRONMENT, WHOLE_ENVIRONMENT = "environment variable ", "whole environment"
+ENVIRONMENT, WHOLE_ENVIRONMENT = "environment variable ", "environment of its programs"
 UNSURE = "unsure"
 _MOST_PARENTS = 2  # a file further from the study than that is unlikely to move with it
 
@@ -39,6 +47,10 @@ def agree(one: str, other: str) -> bool:
 
 def is_sure(digest: str) -> bool:
     return not digest.endswith(UNSURE)
+
+
+def sure(digest: str) -> str:
+    return digest.removesuffix(f" {UNSURE}")
 
 
 def unsure(digest: str) -> str:
@@ -83,6 +95,24 @@ def look_up(
     return {WHOLE_ENVIRONMENT: "read", "function": MISSING, "command": MISSING}.get(key)
 
 
+def variables_for_programs(keys: Iterable[str], search_path: Sequence[str]) -> list[str]:
+    """The keys of those that the user's own scripts and programs could look up."""
+
+    def code(name: str) -> Iterator[bytes]:
+        for path in (Path(home, name) for home in search_path):
+            is_own_program = not Path(name).is_absolute() and os.access(path, os.X_OK)
+            with suppress(OSError):
+                is_code = path.suffix.lower() in SOURCE_SUFFIXES or is_own_program
+                if is_code and path.stat().st_size <= LARGEST_READ_BYTES:
+                    yield path.read_bytes()
+                    return
+
+    files = (key.removeprefix(FILE) for key in keys if key.startswith(FILE))
+    return [
+        ENVIRONMENT + name for name in variables_named_in(chain.from_iterable(map(code, files)))
+    ]
+
+
 def _package_digest(name: str, search_path: Sequence[str]) -> str:
     if name == "python":
         return platform.python_version()
@@ -100,8 +130,9 @@ def compare(
     `current` has what is known before any call. What earlier runs saw in use is looked up again.
     """
     if WHOLE_ENVIRONMENT in stored:
-        unset = dict.fromkeys((ENVIRONMENT + n for n in environment_digests()), unsure(MISSING))
-        stored = unset | stored
+        stored = (
+            dict.fromkeys(variables_for_programs(stored, search_path), unsure(MISSING)) | stored
+        )
     now = dict(current)
     changes = [
         Change(key, "was not watched before", is_sure=False)

@@ -99,7 +99,9 @@ def _of_function(function: FunctionType) -> Iterator[tuple[Any, Hashable, Any]]:
     if is_users(known := function.__globals__):
         module = sys.modules.get(str(known.get("__name__")))
         owner = module if module and vars(module) is known else function.__code__
-        for name in _names(function.__code__):
+        names = _names(function.__code__)
+        is_dynamic = owner is module and not {"globals", "eval"}.isdisjoint(names)
+        for name in list(known) if is_dynamic and known["__name__"] != "__main__" else names:
             if name in known and not name.startswith("__"):
                 yield owner, name, known[name]
             elif name in sys.modules:  # it may be imported inside the function

@@ -3,8 +3,8 @@
 import io
 import random
 import sys
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,15 +12,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shapmill.core.digest import digest
-from shapmill.execution.observation.reach import ATOMS, GENERATORS, is_table, is_users, reach
+from shapmill.execution.observation.reach import (
+    ATOMS,
+    GENERATORS,
+    is_machinery,
+    is_table,
+    is_users,
+    reach,
+)
 
+_NOTHING = ("", None)
 _MOST_CELLS = 2**17  # looked at in one array or table
 
 
 class StateChange(NamedTuple):
     variables: set[str]
     has_grown: bool  # as a cache does: something is there that was not
+    only_counts: bool
     has_built: bool  # it imported or compiled something
+    has_drawn: bool
 
 
 class State:
@@ -31,17 +41,23 @@ class State:
         self.packages: set[str] = set()
         self._generators: list[Any] = []
         self._files: list[io.IOBase] = []
-        self._values, self._code = self._look(), _code_loaded()
+        self.has_pool = False  # whose workers a fork would wait for in vain
+        self._values = self._look()
+        self._marks = self._take_marks()
 
     def change(self) -> StateChange:
         """Since the last look. Drawing from a generator does not count: that is randomness."""
         before, now = self._values, self._look()
-        code, self._values, self._code = self._code, now, _code_loaded()
+        marks, self._values, self._marks = self._marks, now, self._take_marks()
         changed = [] if now == before else [k for k in now | before if now.get(k) != before.get(k)]
+        steps = [(before.get(path, _NOTHING)[1], now.get(path, _NOTHING)[1]) for path in changed]
         return StateChange(
             {(now.get(path) or before[path])[0] for path in changed},
-            any(before.get(path, ("", None))[1] in (None, "False") for path in changed),
-            code != self._code,
+            has_grown=any(old is None or old == "False" for old, _ in steps),
+            only_counts=bool(steps)
+            and all(type(old) is int and new == old + 1 for old, new in steps),
+            has_built=marks[0] != self._marks[0],
+            has_drawn=marks[1] != self._marks[1],
         )
 
     def scramble_generators(self) -> None:
@@ -57,6 +73,9 @@ class State:
             with suppress(OSError, ValueError, AttributeError):
                 file.flush()
 
+    def _take_marks(self) -> tuple[Hashable, Hashable]:
+        return _code_loaded(), (global_positions(), *map(_position, self._generators))
+
     def _look(self) -> dict[Hashable, tuple[str, Any]]:
         values: dict[Hashable, tuple[str, Any]] = {}
         self._generators, self._files = [], []
@@ -70,6 +89,8 @@ class State:
                 values[path] = variable, _summary(value)
             if issubclass(kind, GENERATORS):
                 self._generators.append(value)
+            elif is_machinery(value) and "Pool" in kind.__name__:
+                self.has_pool = True
             elif issubclass(kind, io.IOBase):
                 self._files.append(value)
             elif (
@@ -81,24 +102,19 @@ class State:
         return values
 
 
-@contextmanager
-def noticing_draws() -> Iterator[list[bool]]:
-    """The list fills if the global generators move, or one is seeded from the system."""
-    draws, entropy = [], vars(random)["_urandom"]
+def global_positions() -> int:
+    return hash(tuple(map(_position, (random, np.random))))
 
-    def positions() -> str:
-        return digest([random.getstate(), np.random.get_state()])
 
-    def noted(count: int) -> Any:
-        draws.append(True)
-        return entropy(count)
-
-    before, vars(random)["_urandom"] = positions(), noted
-    try:
-        yield draws
-    finally:
-        vars(random)["_urandom"] = entropy
-        draws += [True] * (positions() != before)
+def _position(generator: Any) -> int:
+    with suppress(NotImplementedError):  # the system's own has none
+        if isinstance(generator, np.random.Generator):
+            return hash(str(generator.bit_generator.state))
+        if hasattr(generator, "getstate"):
+            return hash(generator.getstate())
+        state = generator.get_state(legacy=False)["state"]
+        return hash(tuple(np.asarray(state.get(part, 0)).tobytes() for part in ("key", "pos")))
+    return 0
 
 
 def _home(value: Any) -> str:

@@ -86,9 +86,9 @@ class Caller:
         self._on_warning = on_warning
         self._warnings: list[str] = []
 
-    def adopt_this_process(self) -> None:
+    def move_to_this_process(self, on_warning: Callable[[str], None]) -> None:
         """In a fork that shapmill has made, unlike one that the simulator has."""
-        self._pid = os.getpid()
+        self._pid, self._on_warning = os.getpid(), on_warning
 
     @contextmanager
     def hearing_logs(self) -> Iterator[None]:

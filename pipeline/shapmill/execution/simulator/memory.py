@@ -1,32 +1,26 @@
 """The user's modules as they are in memory, which a fresh import of their files need not give."""
 
 import inspect
-import os
-import pickle
-import re
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import reduce
-from importlib import import_module
+from datetime import datetime
 from importlib.machinery import SourceFileLoader
 from numbers import Number
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from shapmill.core.digest import VARIABLE, ModelDigester
 from shapmill.core.errors import InputError
 from shapmill.core.modules import is_findable, is_importable
-from shapmill.execution.observation.contents import CLOCK_TICK_SECONDS
 from shapmill.execution.observation.fingerprint import Fingerprint, files_fingerprint, unsure
-from shapmill.execution.observation.reach import is_machinery, is_users, reach
-from shapmill.execution.simulator.packing import Call, pack
+from shapmill.execution.observation.reach import is_machinery, is_table, is_users, reach
 
-_LARGEST_SENT_BYTES = 2**26
+_SESSION_SECONDS = 30 * 86400
 
 
 class Variable(NamedTuple):
@@ -63,10 +57,8 @@ class Memory:
         files = sorted(Path(module.__file__) for module in self.modules if module.__file__)
         found = files_fingerprint(files, search_path)
         for variable, value in self.variables.items():
-            if not _is_plain_definition(variable, value):
-                # Anything but a number may be a cache, or a path that differs on each machine.
-                digest, is_number = ModelDigester.whole(value), isinstance(value, Number)
-                found[f"{VARIABLE}{variable}"] = digest if is_number else unsure(digest)
+            if not (_is_plain_definition(variable, value) or _is_clock_reading(value)):
+                found[f"{VARIABLE}{variable}"] = _variable_digest(value, search_path[0])
         return found
 
     def refuse_outdated_code(self) -> None:
@@ -78,34 +70,20 @@ class Memory:
             )
 
 
-def pack_with_memory(value: Any) -> bytes:
-    """Unpickling it also makes the modules that it imports like this process's."""
-    variables = Memory(value).variables.items()
-    packed = {variable: (ModelDigester.whole(each), _packed(each)) for variable, each in variables}
-    return pack(Call(_restored, Call(time.time), value, packed))
+def _variable_digest(value: Any, folder: str) -> str:
+    """Only data is sure to be part of the model. Text may be a date, and an object a cache."""
+    if isinstance(value, str | PurePath):  # the folder may move
+        return unsure(ModelDigester.whole(str(value).replace(folder, "")))
+    is_data = isinstance(value, Number | np.ndarray) or is_table(value)
+    is_data |= type(value) in (dict, list, tuple) and bool(value)
+    return ModelDigester.whole(value) if is_data else unsure(ModelDigester.whole(value))
 
 
-def _restored(began: float, value: Any, packed: dict[Variable, tuple[str, bytes | None]]) -> Any:
-    owners = {
-        variable: reduce(
-            getattr, filter(None, variable.owner.split(".")), import_module(variable.module)
-        )
-        for variable in packed
-    }
-    for variable, (digest, content) in packed.items():
-        owner, name = owners[variable], variable.name
-        own = vars(owner).get(name) if isinstance(owner, type) else getattr(owner, name, None)
-        is_there = hasattr(owner, name)
-        if is_there and (ModelDigester.whole(own) == digest or _is_per_process(own, began)):
-            continue
-        if content is None:
-            raise InputError(
-                f"{variable} differs from what importing {variable.module} gives, and is too large "
-                "or cannot be pickled, so workers cannot have it. Set it in the module's file, or "
-                "run in this process with workers=0."
-            )
-        setattr(owner, name, pickle.loads(content))
-    return value
+def _is_clock_reading(value: Any) -> bool:
+    """Such as the time of the import, which differs in every session."""
+    if isinstance(value, datetime):
+        return abs(value.timestamp() - time.time()) < _SESSION_SECONDS and value.microsecond > 0
+    return type(value) is float and 0 <= time.time() - value < _SESSION_SECONDS
 
 
 def _is_plain_definition(variable: Variable, value: Any) -> bool:
@@ -113,29 +91,6 @@ def _is_plain_definition(variable: Variable, value: Any) -> bool:
     if variable.name.startswith("__"):
         return value is None or callable(value)
     return callable(value) and is_importable(value) and value.__name__ == variable.name
-
-
-def _is_per_process(value: Any, began: float) -> bool:
-    """A name that the import has just made up, to keep this process's files apart."""
-    if isinstance(value, tempfile.TemporaryDirectory):
-        return True
-    if not isinstance(value, str | int | Path):
-        return False
-    if re.search(rf"(?<!\d){os.getpid()}(?!\d)", str(value)):
-        return True
-    with suppress(OSError, ValueError):
-        top = Path(
-            tempfile.gettempdir(), Path(str(value)).relative_to(tempfile.gettempdir()).parts[0]
-        )
-        return began - CLOCK_TICK_SECONDS <= top.stat().st_ctime <= time.time()
-    return False
-
-
-def _packed(value: Any) -> bytes | None:
-    with suppress(Exception):
-        if len(content := pack(value)) <= _LARGEST_SENT_BYTES:
-            return content
-    return None
 
 
 def _module_name(value: Any) -> str:

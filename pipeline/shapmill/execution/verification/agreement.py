@@ -15,6 +15,7 @@ _HARMLESS = 2e-4  # of the spread
 # A gap within a solver's tolerance of the level may be this much more of the spread.
 _SOLVER_TOLERANCE, _TOLERABLE = 2e-5, 1e-2
 _RESIDUAL = 1e-4  # an output no larger, beside far larger ones, is what a solver left over
+_CONSTANT = 4e-6  # of the level
 _UNSEEN = 1e-5  # of the spread: below the digits that a table shows
 
 
@@ -25,6 +26,7 @@ class Agreement(NamedTuple):
     differs: Bools
     is_felt: Bools  # it agrees, but the gap could show in a table
     resolves: Bools  # it agrees, and varies by far more than the gap
+    is_residual: Bools  # it is tiny beside the others, and all noise
 
 
 def agreement(one: Floats, other: Floats, results: Floats) -> Agreement:
@@ -40,7 +42,8 @@ def agreement(one: Floats, other: Floats, results: Floats) -> Agreement:
     resolves = is_small & (spread > _ROUNDING * level)
     is_rounding = gaps <= _ROUNDING * np.maximum(level, np.minimum(level.max(), 1))
     # An output that no group moves has only its last digits to show, and need not stop the rest.
-    is_residual = np.maximum(level, gaps) <= _RESIDUAL * min(level[resolves].max(initial=0), 1)
-    is_idle = resolves.any() & (is_solvers | is_residual)
-    differs = ~(is_small | is_rounding | is_idle)
-    return Agreement(gaps, differs, ~differs & ~is_rounding & (gaps > _UNSEEN * spread), resolves)
+    is_minor = np.maximum(level, gaps) <= _RESIDUAL * min(level[resolves].max(initial=0), 1)
+    is_constant = resolves.any() & (gaps <= _CONSTANT * level)
+    agrees = is_small | is_rounding | is_constant
+    is_felt = agrees & ~is_rounding & (gaps > _UNSEEN * spread)
+    return Agreement(gaps, ~(agrees | is_minor), is_felt, resolves, ~agrees & is_minor)

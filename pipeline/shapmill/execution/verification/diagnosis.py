@@ -1,12 +1,14 @@
 """Why a rerun gave another result, found by a few more of them."""
 
+import os
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shapmill.core.errors import listing
 from shapmill.execution.isolation.measures import USED, Isolation
-from shapmill.execution.observation.evidence import Evidence, is_inside
+from shapmill.execution.observation.evidence import Evidence
+from shapmill.execution.observation.observations import DRAWS
 from shapmill.execution.verification.doubt import (
     DoubtError,
     HasChanged,
@@ -19,20 +21,23 @@ from shapmill.execution.verification.reruns import Rerun, Reruns
 from shapmill.execution.verification.sample import Known
 
 _SHARED_FILES = (
-    "Calls may be sharing a file outside the study's folder, or something that the simulator reads "
-    "may have changed during the run. Give each call files of its own, under relative names or in "
-    "a temporary folder, or set concurrency = 1."
+    "Calls may be sharing a file by its absolute path, or something that the simulator reads may "
+    "have changed during the run. Give each call files of its own, under relative names or in a "
+    "temporary folder, or set concurrency = 1."
 )
+_TRIES, _TRIES_AFTER_DRAWS = 2, 6  # a random choice among a few may well repeat
 
 
-def collision(evidence: Evidence, isolation: Isolation, has_failure: bool) -> NeedsIsolation | None:
-    """For calls that run side by side. A failure may come before the other call's news does."""
-    shared = [
-        n for n, calls in evidence.scratch.items() if calls > 1 or (has_failure and is_inside(n))
-    ]
-    if outside := [name for name in shared if not is_inside(name)]:
+def collision(
+    evidence: Evidence, isolation: Isolation, is_python: bool, is_hasty: bool
+) -> NeedsIsolation | None:
+    """For calls that run side by side. If `is_hasty`, one call's use of a file is enough."""
+    shared = evidence.shared_scratch(least_users=2)
+    shared += filter(_is_inside, evidence.shared_scratch(1)) if is_hasty and not shared else ()
+    # A command's relative names are its own already.
+    if fixed := [name for name in shared if not (is_python and _is_inside(name))]:
         return NeedsIsolation(
-            f"Every call uses {listing(outside, 3)}, so only one can run at a time. With a "
+            f"Every call uses {listing(fixed, 3)}, so only one can run at a time. With a "
             "relative name or a temporary folder for each call, they would run side by side.",
             replace(isolation, alone=True, private=False),
         )
@@ -42,6 +47,10 @@ def collision(evidence: Evidence, isolation: Isolation, has_failure: bool) -> Ne
             replace(isolation, private=True),
         )
     return None
+
+
+def _is_inside(name: str) -> bool:
+    return not name.startswith((os.sep, os.pardir + os.sep))
 
 
 @dataclass(frozen=True)
@@ -55,26 +64,33 @@ class Diagnosis:
     def of(self, rerun: Rerun) -> DoubtError:
         row, agree = rerun.row, self.reruns.agree
         gap = self.reruns.describe(row, row.values, rerun.values)
-        first, second = self._afresh(row, row.worker), self._afresh(row, row.worker)
-        if first.failure or second.failure or first.trace & USED:
-            return self._undecided(gap, row)
-        if not agree(first.values, second.values):
-            return self._randomness(first, second, rerun)
+        first = self._afresh(row, row.worker)
+        for _ in range((_TRIES_AFTER_DRAWS if DRAWS in self.evidence.seen.habits else _TRIES) - 1):
+            again = self._afresh(row, row.worker)
+            if first.failure or again.failure or first.trace & USED:
+                return self._undecided(gap, row)
+            if not agree(first.values, again.values):
+                return self._randomness(first, again, rerun)
         if agree(first.values, row.values):
             return self._of_rerun(rerun, gap, first)
-        if not self.peers:
-            return HasChanged(gap, row.number)
-        origin = self.peers[0]  # the one call that nothing can have come before
-        if origin is row or not agree(origin.values, self._afresh(origin, origin.worker).values):
-            is_earlier = row.process == Known.process
+        return self._of_stored_row(row, gap, first) if self.peers else HasChanged(gap, row.number)
+
+    def _of_stored_row(self, row: Known, gap: str, afresh: Rerun) -> DoubtError:
+        """Fresh calls agree with each other, so something had reached the one that was stored."""
+        agree, origin, is_earlier = self.reruns.agree, self.peers[0], row.process == Known.process
+        carried = self.evidence.carried
+        if carried and not agree(afresh.values, self._afresh(row, row.worker, hidden=()).values):
+            return self._kept_on_disk(gap, carried)
+        # If not even the first call repeats, a second try could agree on what is wrong.
+        is_first = is_earlier or not origin.trace & USED
+        if is_first and (
+            origin is row or not agree(origin.values, self._afresh(origin, origin.worker).values)
+        ):
             return (
                 HasChanged(gap, row.number)
                 if is_earlier
                 else Unrepeatable(f"{gap}. {_SHARED_FILES}")
             )
-        carried = self.evidence.carried
-        if carried and not agree(first.values, self._afresh(row, row.worker, hidden=()).values):
-            return self._kept_on_disk(gap, carried)
         if row.trace & USED and not self.isolation.fresh:
             return self._kept_in_memory(gap)
         return Unrepeatable(f"{gap}. {_SHARED_FILES}")
@@ -104,7 +120,11 @@ class Diagnosis:
         return self._randomness(afresh, rerun, rerun)
 
     def _kept_in_memory(self, gap: str) -> NeedsIsolation:
-        where = f", in {listing(sorted(self.evidence.state), 5)}" if self.evidence.state else ""
+        where = (
+            f", in {listing(sorted(self.evidence.seen.state), 5)}"
+            if self.evidence.seen.state
+            else ""
+        )
         return NeedsIsolation(
             f"One call leaves state for the next{where}: {gap}. Each call gets a fresh process.",
             replace(self.isolation, fresh=True),
@@ -138,7 +158,7 @@ class Diagnosis:
         random = reruns.outputs(np.any([each.differs for each in found], axis=0))
         sound = set(reruns.outputs(np.all([each.resolves for each in found], axis=0))) - {*random}
         gap = reruns.describe(row, one.values, other.values)
-        if files := self.evidence.rewritten:
+        if files := sorted(self.evidence.seen.recent & self.evidence.seen.written):
             gap += f", unless that is state which calls leave in {listing(files, 3)}"
         text = (
             f"The simulator is random beyond its `seed`: {gap}. Draw every random number from it"
@@ -146,11 +166,16 @@ class Diagnosis:
             else f"The simulator is random but takes no `seed`: {gap}. Add a `seed` argument, or "
             "{seed} to a command, and draw every random number from it"
         )
-        cells = np.array(
-            [[each.values[reruns.layout.columns[n].start] for n in random] for each in self.peers]
-        )
-        seconds = np.array([[each.seconds] for each in self.peers])
-        are_timings = bool(len(cells) and ((cells >= 0) & (cells <= seconds)).all())
-        if sound:
-            return Randomness(text, outputs=random, are_timings=are_timings)
-        return Randomness(f"{text}, or set replicates above 1 to have the noise measured.")
+        if not sound:
+            return Randomness(f"{text}, or set replicates above 1 to have the noise measured.")
+        residuals = reruns.outputs(np.any([each.is_residual for each in found], axis=0))
+        are_diagnostics = all(name in residuals or self._is_timing(name) for name in random)
+        return Randomness(text, outputs=random, are_diagnostics=are_diagnostics)
+
+    def _is_timing(self, output: str) -> bool:
+        columns = self.reruns.layout.columns[output]
+        fits = [
+            ((row.values[columns] >= 0) & (row.values[columns] <= row.seconds)).all()
+            for row in self.peers
+        ]
+        return bool(fits) and all(fits)

@@ -39,4 +39,4 @@ class Unrepeatable(DoubtError):
 @dataclass
 class Randomness(Unrepeatable):
     outputs: Sequence[str] = ()  # none, unless the others do repeat
-    are_timings: bool = False
+    are_diagnostics: bool = False  # timings or residuals

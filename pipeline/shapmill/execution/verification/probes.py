@@ -37,10 +37,22 @@ def after_changes(table: Table, parts: list[Ints], readers: set[tuple[int, ...]]
     overall = [extremes(table, rows) for rows in parts]
     most, fewest = zip(*(ends or overall), strict=True)
     every = np.concatenate(parts)
+    most += tuple(_other_scenarios(table, every, most))
     others = [*chain(*overall), *np.random.default_rng(0).choice(every, MOST).tolist()]
     return list(dict.fromkeys([*most, *fewest, *others]))[
         : max(allowance(len(every)), len({*most}))
     ]
+
+
+def _other_scenarios(table: Table, numbers: Ints, chosen: Sequence[int]) -> Iterator[int]:
+    """With several scenarios, no one row has every group's every value."""
+    masks = table.tasks.masks[numbers]
+    tried = np.bitwise_or.reduce(table.tasks.masks[list(chosen)])
+    for _ in range(MOST):
+        if not (news := np.bitwise_count(masks & ~tried).sum(axis=1)).any():
+            return
+        yield int(numbers[news.argmax()])
+        tried = tried | masks[news.argmax()]
 
 
 def after_a_run(

@@ -48,7 +48,9 @@ class Reruns:
             hidden = tuple(sorted({*usual.hidden, *evidence.carried}))
         longest = max(row.seconds for row in self._known)
         patience = math.inf if usual.fresh else _PATIENCE_TIMES * longest + _PATIENCE_SECONDS
-        fresh = replace(replace(usual, fresh=True, hidden=hidden, patience=patience), **measures)
+        fresh = replace(
+            replace(usual, fresh=True, hidden=hidden, is_rerun=True, patience=patience), **measures
+        )
         requests = [Request(p.row.task, fresh if p.fresh else usual, p.suits) for p in probes]
         # Files are hidden from all calls at once, and two programs could repeat their collision.
         rounds = [[each] for each in requests] if hidden or evidence.runs_programs else [requests]
@@ -57,7 +59,10 @@ class Reruns:
         return [self._rerun(p.row, *answer) for p, answer in zip(probes, answers, strict=True)]
 
     def compare(self, one: Floats, other: Floats) -> Agreement:
-        return agreement(one, other, np.array([row.values for row in self._known]))
+        found = agreement(one, other, np.array([row.values for row in self._known]))
+        if self._recorder.evidence.seen.state:  # then it may be no residual, but a leak
+            return found._replace(differs=found.differs | found.is_residual)
+        return found
 
     def agree(self, one: Floats, other: Floats) -> bool:
         return not self.compare(one, other).differs.any()

@@ -12,12 +12,13 @@ import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.core.masks import members_from_words
-from shapmill.execution.isolation.measures import CHANGED, FORKED, USED
+from shapmill.execution.isolation.measures import CHANGED, DREW, FORKED, USED
 from shapmill.execution.verification.sample import Known
 
 _MOST_GROUPS, _MOST_KEYS = 16, 64
 # The weight of each kind of fault, which its ways share.
 _WHEN_ON, _WHEN_OFF, _STICKY, _ANY_CACHE, _SEEN_CACHE = 2.0, 1.0, 1.0, 0.5, 8.0
+_DRAW = 8.0
 _IDLE = 20  # times as likely for a group that has made no difference within a process
 
 
@@ -44,6 +45,8 @@ def suspects(
         first = _twins(members, idle, result, is_sound, may_take_two=not has_baseline)
     seen, any_cache = _caches(members, process, has_changed, odds)
     kinds = [(_SEEN_CACHE, *seen), (_ANY_CACHE, *any_cache), (_WHEN_ON, members.T, odds**0)]
+    if (has_drawn := np.array([[bool(row.trace & DREW) for row in rows]])).any():
+        kinds.append((_DRAW, has_drawn, np.ones(1)))
     if not has_baseline:
         kinds += [(_WHEN_OFF, ~members.T, odds**0), (_STICKY, _sticky(members, process), odds)]
     spoilt = np.vstack([ways for _, ways, _ in kinds])

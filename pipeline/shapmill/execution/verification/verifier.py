@@ -12,20 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from shapmill.core.errors import RunError
+from shapmill.core.errors import RunError, listing
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
 from shapmill.execution.early_stop import describe
 from shapmill.execution.isolation.measures import USED
 from shapmill.execution.loop import Loop
-from shapmill.execution.observation.fingerprint import Change
+from shapmill.execution.observation.contents import MISSING
+from shapmill.execution.observation.fingerprint import FILE, Change
+from shapmill.execution.observation.observations import DRAWS
 from shapmill.execution.observation.readers import EVERYONE
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.runner import Results
 from shapmill.execution.simulator.caller import Job
+from shapmill.execution.simulator.objects import GivenFunction
 from shapmill.execution.verification.allowance import EARLY_FROM, LEAST, MOST, SHARE, allowance
 from shapmill.execution.verification.diagnosis import Diagnosis, collision
-from shapmill.execution.verification.doubt import HasChanged, Randomness
+from shapmill.execution.verification.doubt import HasChanged, NeedsIsolation, Randomness
 from shapmill.execution.verification.probes import Probe, after_a_run, after_changes, extremes
 from shapmill.execution.verification.reruns import Rerun, Reruns
 from shapmill.execution.verification.sample import Known, Sample, known_rows
@@ -61,14 +64,17 @@ class Verifier:
         self.complaint: Randomness | None = None  # of outputs that had to be left out
         self._sample = Sample(self._first_new)
         self._reruns = Reruns(loop, recorder, self._sample, job.mixer)
-        self._has_failure = False
 
     def watch(self, rows: Rows, results: Results) -> None:
         self._sample.add(rows, results)
-        self._has_failure |= bool(rows.failures)
-        if self._evidence.scratch and self._loop.is_parallel and self._job.simulator.is_python:
+        if self._loop.is_parallel and (self._evidence.seen.scratch or self._evidence.seen.churned):
+            is_hasty = (
+                bool(rows.failures) and self._sample.count < 2
+            )  # the baseline may have failed
             with self._recorder.lock:
-                doubt = collision(self._evidence, self._loop.isolation, self._has_failure)
+                doubt = collision(
+                    self._evidence, self._loop.isolation, self._job.simulator.is_python, is_hasty
+                )
             if doubt:
                 raise doubt
 
@@ -81,7 +87,7 @@ class Verifier:
                 self._test([Probe(row, fresh=False) for row in self._sample.rows[:1]], True)
             self._loop.simulate()
         except RunError:
-            if self._evidence.scratch and self._loop.is_parallel:
+            if self._evidence.seen.scratch and self._loop.is_parallel:
                 deadline = time.monotonic() + _NEWS_SECONDS
                 with suppress(RunError):
                     self._loop.drain(until=lambda: time.monotonic() > deadline)
@@ -142,6 +148,7 @@ class Verifier:
                 )
             if not reruns.agree(row.values, rerun.values):
                 raise HasChanged(reruns.describe(row, row.values, rerun.values), row.number)
+        self._keep_unread_files()
         news = {"tested" if self._can_compare else "accepted": list(map(str, self._brief.changes))}
         with self._recorder.lock:
             self._count_reruns()
@@ -150,6 +157,16 @@ class Verifier:
                 lambda m: replace(m, history=[*m.history[:-1], m.history[-1] | news])
             )
 
+    def _keep_unread_files(self) -> None:
+        """A function in memory may still hold what it once read from a file that has changed."""
+        sure = [change.key for change in self._brief.changes if change.is_sure]
+        is_only_data = all(k.startswith(FILE) and not k.endswith(".py") for k in sure)
+        if is_only_data and isinstance(self._job.simulator.source, GivenFunction):
+            for key in set(sure) - self._evidence.seen.inputs.keys():
+                self._evidence.fingerprint[key] = self._recorder.manifest.fingerprint.get(
+                    key, MISSING
+                )
+
     def _test_this_run(self) -> None:
         """And whatever an interrupted one left unverified."""
         if not (rows := self._unchecked_earlier() + self._sample.rows):
@@ -157,44 +174,62 @@ class Verifier:
         with self._recorder.lock:
             self._evidence.look_again()
         probes = self._last_probes(rows) if self._can_compare else []
-        has_passed = self._test(probes) if probes else self._reruns.count > 0
-        if has_passed or not self._can_compare:
-            with self._recorder.lock:
-                self._evidence.settle()
-                self._recorder.adopt_evidence()
+        self._test(probes)
+        if self._recorder.manifest.verification.is_random and self._job.is_noise_welcome:
+            self._isolate_untestable(rows)
+        with self._recorder.lock:
+            self._evidence.look_again()  # reruns write too
+            self._recorder.adopt_evidence()
+            if self._reruns.count or not self._can_compare:
                 self._record(checked=self._recorder.count)
+
+    def _isolate_untestable(self, rows: list[Known]) -> None:
+        isolation, state = self._loop.isolation, self._evidence.seen.state
+        if state and not isolation.fresh and any(row.trace & USED for row in rows):
+            raise NeedsIsolation(
+                f"Calls leave state in {listing(sorted(state), 5)}, and reruns of a random "
+                "simulator cannot test it. Each call gets a fresh process.",
+                replace(isolation, fresh=True),
+                spares_first_calls=True,
+            )
 
     def _unchecked_earlier(self) -> list[Known]:
         return [row for row in self._reruns.earlier if row.number >= self._first_unchecked]
 
     def _last_probes(self, rows: list[Known]) -> list[Probe]:
-        evidence, has_budget = self._evidence, self._brief.most_reruns is not None
-        could_share = bool(evidence.state) and any(row.trace & USED for row in rows)
+        evidence, most_reruns = self._evidence, self._brief.most_reruns
+        could_share = bool(evidence.seen.state) and any(row.trace & USED for row in rows)
         is_warm = could_share or bool(evidence.carried) or not self._sample.count
+        draws = DRAWS in evidence.seen.habits and not self._recorder.manifest.takes_seed
+        has_cause = could_share or bool(evidence.carried) or draws
         room = self._room(LEAST if is_warm else int(not self._first_unchecked))
-        seconds = max(
-            (SHARE if is_warm else _SHARE_WITHOUT_CAUSE) * self._sample.seconds, _UNFELT_SECONDS
-        )
+        if has_cause and not self._reruns.count:  # no budget is worth an untested table
+            room = max(room, LEAST)
+        share = SHARE if has_cause else _SHARE_WITHOUT_CAUSE
+        seconds = max(share * self._sample.seconds, _UNFELT_SECONDS)
         affordable = int(seconds / (max(row.seconds for row in rows) + _SECONDS_A_RERUN))
         count = min(room, max(LEAST, affordable))
-        most = count if has_budget else max(count, min(affordable, MOST))
-        probes = after_a_run(rows, evidence, is_warm, count, most)[: room if has_budget else None]
+        most = max(count, min(affordable, MOST)) if most_reruns is None else count
+        probes = after_a_run(rows, evidence, is_warm, count, most)
+        probes = probes if most_reruns is None else probes[:room]
         # The first has its pick of workers, but a lone worker may lose its used process to it.
         return probes[::-1] if self._loop.is_parallel else probes
 
-    def _test(self, probes: list[Probe], meanwhile: bool = False) -> bool:
-        """Whether any could be compared. One that fails says nothing: simulators do crash."""
+    def _test(self, probes: list[Probe], meanwhile: bool = False) -> None:
+        """One that fails says nothing: simulators do crash."""
         if not (probes and self._can_compare):
-            return False
+            return
         reload = not meanwhile and self._sample.count > 0  # else another process made the first
         reruns = self._reruns.run(probes, meanwhile, reload=reload)
-        if all(rerun.failure for rerun in reruns):
-            reruns = self._reruns.run(probes[:1], meanwhile, reload=reload)
+        if all(rerun.failure for rerun in reruns):  # perhaps for want of a file that was hidden
+            reruns = self._reruns.run(probes[:1], meanwhile, hidden=self._loop.isolation.hidden)
         self._count_reruns()
         returned = [rerun for rerun in reruns if not rerun.failure]
+        if not self._brief.is_second_opinion:
+            failure = None if returned else reruns[0].failure
+            self._record(failure=failure.message.partition("\n")[0] if failure else "")
         for rerun in returned:
             self._judge(rerun)
-        return bool(returned)
 
     def _judge(self, rerun: Rerun) -> None:
         row, reruns, record = rerun.row, self._reruns, self._recorder.manifest.verification
@@ -205,7 +240,12 @@ class Verifier:
             )
             for name in reruns.outputs(found.is_felt)
         }
-        self._record(gaps=record.gaps | gaps)
+        residuals = set(reruns.outputs(found.is_residual & ~found.differs)) - {*record.unrepeatable}
+        scalars = sorted(
+            name for name in residuals if not found.resolves[reruns.layout.columns[name]].any()
+        )
+        self._record(gaps=record.gaps | gaps, unrepeatable=record.unrepeatable + scalars)
+        record = self._recorder.manifest.verification
         if not (self._can_compare and set(reruns.outputs(found.differs)) - {*record.unrepeatable}):
             return
         peers = self._sample.rows if row.number >= self._first_new else self._unchecked_earlier()
@@ -217,7 +257,7 @@ class Verifier:
             self._record(is_random=True)
         elif isinstance(doubt, Randomness) and doubt.outputs:
             self._record(unrepeatable=[*record.unrepeatable, *doubt.outputs])
-            self.complaint = self.complaint if doubt.are_timings else doubt
+            self.complaint = self.complaint if doubt.are_diagnostics else doubt
         else:
             raise doubt
 
