@@ -1,8 +1,10 @@
 """Whatever changes between runs, old results are not mixed with new ones."""
 
 import os
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from distributed import Client, LocalCluster
@@ -36,7 +38,17 @@ SOURCES = {
         "def scale(p):\n try: return float(open('more.txt').read())\n except OSError: return 1",
         "more.txt",
     ),
+    "file that is looked for": ("def scale(p): return 1 + os.path.exists('more.txt')", "more.txt"),
+    "database": (
+        "import sqlite3\ndef scale(p):\n"
+        " return sqlite3.connect('../k.db').execute('pragma user_version').fetchone()[0]",
+        "k.db",
+    ),
     "files by pattern": ("def scale(p): return len(list(Path().glob('*.txt')))", "*.txt"),
+    "absolute path": (
+        "def scale(p): return float(open(os.environ['CALLS'][:-5] + 'study/k.txt').read())",
+        "k.txt",
+    ),
     "neighbour": ("def scale(p): return float(open('../near/k').read())", "near"),
     "environment": ("def scale(p): return float(os.environ.get('SCALE', 1))", "variable SCALE"),
     "program's environment": (
@@ -66,6 +78,8 @@ def world(tmp_path, monkeypatch):
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(str(content))
+        with closing(sqlite3.connect(tmp_path / "k.db")) as database:
+            database.execute(f"pragma user_version = {scale}")
 
     set_scale(1)
     time.sleep(0.02)
@@ -94,11 +108,12 @@ def test_a_finished_store_costs_nothing_until_its_inputs_change(tmp_path, world,
     assert sm.report(tmp_path / "new.zarr").simulations == 0
 
 
-@pytest.mark.parametrize("source", ["data file", "neighbour", "environment"])
-def test_the_same_for_a_command(tmp_path, world, source):
+@pytest.mark.parametrize("source", ["data file", "neighbour", "environment", "absolute path"])
+def test_the_same_for_a_command(tmp_path, world, monkeypatch, source):
     code, cause = SOURCES[source]
     study = study_of(tmp_path / "study", code + COUNTED, as_command=True)
-    for _ in range(2):
+    for run in range(2):
+        monkeypatch.setenv("UNRELATED", str(run))
         study.run(tmp_path / "s.zarr", workers=0)
     assert count(tmp_path) == 16 + 2
     world(2)
@@ -251,12 +266,16 @@ def test_a_worker_that_gives_other_results_stops_the_run(tmp_path, world, source
 def test_no_secret_of_the_environment_reaches_the_store(tmp_path, monkeypatch):
     monkeypatch.setenv("MY_API_TOKEN", "hunter2")
     monkeypatch.setenv("MY_DATABASE", "postgres://me:hunter2@host/db")
-    monkeypatch.setenv("MY_GRID", "hunter2")
-    study = study_of(tmp_path, "def simulate(p): return pure(p) + os.system('true')")
+    for name in ("MY_GRID", "MY_UNUSED", "DB_PWD"):
+        monkeypatch.setenv(name, "hunter2")
+    line = "true $MY_GRID $MY_API_TOKEN $MY_DATABASE $DB_PWD"
+    study = study_of(tmp_path, f"def simulate(p): return pure(p) + os.system('{line}')")
     study.run(tmp_path / "s.zarr", workers=0)
     manifest = (tmp_path / "s.zarr/study/zarr.json").read_text()
     assert "MY_GRID" in manifest
-    assert not any(word in manifest for word in ("hunter2", "MY_API", "MY_DATABASE"))
+    assert not any(
+        word in manifest for word in ("hunter2", "MY_API", "MY_DATABASE", "UNUSED", "DB_PWD")
+    )
 
 
 def test_two_studies_in_threads_keep_their_folders(tmp_path, monkeypatch):
@@ -273,3 +292,17 @@ def test_two_studies_in_threads_keep_their_folders(tmp_path, monkeypatch):
             pytest.approx(TRUTH),
             pytest.approx([10, 20, 30, 40]),
         ]
+
+
+@pytest.mark.parametrize("edited", [1, 2, 3])
+def test_an_accepted_change_is_tested_in_every_scenario(tmp_path, edited):
+    def run(levels, **options):
+        scenarios = {str(k): {"regime": k, "b": 2} for k in (1, 2, 3)}
+        study = sm.Study(
+            lambda p: levels[p["regime"]] * p["b"], {"regime": 0, "b": 1}, scenarios=scenarios
+        )
+        return study.run(tmp_path / "s.zarr", workers=0, **options)
+
+    run([1, 2, 3, 4])
+    with pytest.raises(sm.InputError, match=f"regime@{edited}"):
+        run([k + 1 + (k == edited) for k in range(4)], accept_changes=True)

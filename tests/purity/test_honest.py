@@ -1,5 +1,7 @@
 """Honest simulators raise no alarm, stay warm, and pay two reruns."""
 
+import gzip
+
 import numpy as np
 import pytest
 
@@ -181,3 +183,28 @@ def test_reruns_come_out_of_a_budget_but_never_cost_the_table():
         assert (simulations == 256) == (budget >= 256) and (
             budget >= 256 or reruns <= max(2, budget / 20)
         )
+
+
+def test_forks_spoil_no_file_of_the_models_own(tmp_path):
+    code = """
+    import gzip
+    LOG, WEIGHTS, N = gzip.open("log.gz", "wt"), open("weights", "rb", buffering=0), 0
+    def simulate(p):
+        global N
+        N += 1
+        print(N, file=LOG), np.save(f"solution-{N}", 1), WEIGHTS.seek(0)
+        return np.dot(list(WEIGHTS.read()), list(p.values()))
+    """
+    (tmp_path / "weights").write_bytes(bytes(TRUTH))
+    assert values(study_of(tmp_path, code).run(workers=1)) == pytest.approx(TRUTH)
+    assert len(list(tmp_path.glob("solution-*"))) == 16
+    assert gzip.decompress((tmp_path / "log.gz").read_bytes()).split() == [
+        b"%d" % n for n in range(1, 17)
+    ]
+
+
+def test_a_model_that_cannot_run_twice_is_said_to_be_unverified(tmp_path):
+    study = study_of(tmp_path, "def simulate(p): os.mkdir(str(list(p.values()))); return pure(p)")
+    for _ in range(2):
+        result = study.run(tmp_path / "s.zarr", workers=0)
+        assert values(result) == pytest.approx(TRUTH) and "unverified" in str(result)

@@ -36,3 +36,40 @@ def test_the_table_is_right_or_the_cause_is_named(tmp_path, monkeypatch, name, a
     else:
         assert values(study.run(store, workers=workers)) == pytest.approx(TRUTH)
         assert values(sm.report(store)) == pytest.approx(TRUTH)
+
+
+def test_a_cache_on_disk_that_check_has_filled(tmp_path):
+    study = study_of(tmp_path, IMPURE["narrow key on disk"].code)
+    study.check()
+    assert values(study.run(workers=1)) == pytest.approx(TRUTH)
+
+
+def test_a_program_that_fails_quietly_does_not_inherit_the_last_output(tmp_path):
+    code = """
+    def simulate(p):
+        os.system(f"test {pure(p)} != 5 && echo {pure(p)} > out")
+        return int(Path("out").read_text())
+    """
+    result = study_of(tmp_path, code).run(workers=1)
+    assert {each.coalition for each in result.decomposition.failures} == {"a+d", "b+c"}
+
+
+def test_state_in_a_random_simulator_with_replicates(tmp_path):
+    code = IMPURE["policy updated in place"].code.replace(
+        "return", "time.sleep(0.025); POLICY[str(p)] = 1\n    return random.gauss(0, 0.1) +"
+    )
+    result = study_of(tmp_path, code, keys="replicates = 3").run(workers=1)
+    assert values(result) == pytest.approx(TRUTH, abs=0.3)
+
+
+def test_a_leak_into_an_output_that_is_tiny_beside_the_others(tmp_path):
+    code = IMPURE["narrow key of a slow step"].code
+    code += "\ninner = simulate\ndef simulate(p): return dict(cost=pure(p), risk=1e-6 * inner(p))"
+    assert values(study_of(tmp_path, code).run(workers=1), "risk") == pytest.approx(
+        [1e-6 * v for v in TRUTH]
+    )
+
+
+def test_seen_state_is_tested_even_when_the_budget_has_no_room(tmp_path):
+    study = study_of(tmp_path, IMPURE["narrow key of a slow step"].code)
+    assert values(study.run(workers=1, budget=16)) == pytest.approx(TRUTH)

@@ -134,3 +134,39 @@ def test_a_variable_that_calls_sort_is_still_watched(tmp_path):
     weights = [300.0, 100.0]
     with pytest.raises(sm.InputError, match="variable weights has changed"):
         study.run(tmp_path / "s", workers=0)
+
+
+MODULES = {
+    "two names for one object": (
+        "X = np.zeros(4)\nVIEW = X[:]\nCFG = {}\nclass M: pass\nAGENT = M(); AGENT.cfg = CFG\n"
+        "def simulate(p):\n CFG.update(p); X[:] = list(AGENT.cfg.values()); return VIEW @ [1, 2, 3, 4]"
+    ),
+    "a connection opened on first use": (
+        "import sqlite3\nDB = None\n"
+        "def simulate(p):\n global DB\n DB = DB or sqlite3.connect(':memory:')\n return pure(p)"
+    ),
+    "a narrow cache": STATE["narrow key"].code,
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_model_that_was_tried_out_first(tmp_path, name):
+    study_of(tmp_path, MODULES[name])
+    trial = "import model\nfor x in (0, 1): model.simulate(dict.fromkeys('abcd', x))\n"
+    assert script(tmp_path, trial + "run(model.simulate, workers=1)") == ["[1.0, 2.0, 3.0, 4.0]"]
+
+
+def test_a_setting_that_cannot_travel_is_refused_and_one_in_an_empty_dict_arrives(tmp_path):
+    study_of(
+        tmp_path,
+        "DB, MORE = None, {}\ndef simulate(p): return pure(p) * MORE.get('k', 1) + bool(DB)",
+    )
+    calls = """
+    import model, sqlite3
+    model.MORE["k"] = 2
+    run(model.simulate, workers=1)
+    model.DB = sqlite3.connect(":memory:")
+    run(model.simulate, workers=1)
+    """
+    sent, refused = script(tmp_path, calls)
+    assert sent == "[2.0, 4.0, 6.0, 8.0]" and "model.DB differs" in refused

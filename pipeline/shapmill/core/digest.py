@@ -7,11 +7,13 @@ fails as a whole on one open file.
 import copyreg
 import dis
 import hashlib
+import marshal
 import random
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property, partial
-from itertools import chain
+from itertools import islice
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
@@ -22,6 +24,7 @@ from shapmill.core.modules import is_importable
 
 CODE, VARIABLE = "code of ", "variable "
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...)}
+_MANY = 1000  # items, from which going through them one by one is slow
 _CLASS_BOOKKEEPING = {
     *("__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__"),
     *("__annotations__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl"),
@@ -145,8 +148,11 @@ class ModelDigester(Digester):
     """Docstrings do not count. A stored parameter cannot use this, since its digest must last."""
 
     def _contents(self, value: Any) -> list[Any]:
-        if type(value) is dict and _ATOMS.issuperset(map(type, chain(value, value.values()))):
-            return ["flat dict", repr(value)]
+        if type(value) in (dict, list, tuple) and len(value) > _MANY:
+            items = value.values() if type(value) is dict else value
+            if all(map(_is_plain, islice(items, _MANY))):  # a set has no fixed order
+                with suppress(ValueError):
+                    return ["marshalled", marshal.dumps(value, 2)]  # later versions note sharing
         return super()._contents(value)
 
     def _code_contents(self, value: Any) -> list[Any]:
@@ -160,6 +166,12 @@ class ModelDigester(Digester):
             for step in dis.get_instructions(value)
         ]
         return [steps, value.co_names, value.co_varnames, value.co_exceptiontable]
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (dict, list, tuple):
+        return _ATOMS.issuperset(map(type, value.values() if type(value) is dict else value))
+    return type(value) in _ATOMS
 
 
 def _outline(value: Any, depth: int = 3) -> str:

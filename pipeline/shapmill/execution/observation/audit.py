@@ -182,7 +182,10 @@ def _is_asked_by_user() -> bool:
     frame = sys._getframe(2)
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_ASKING_FOR_OTHERS):
         frame = frame.f_back
-    return is_local(frame.f_code.co_filename) and not frame.f_code.co_filename.startswith("<frozen")
+    # By names alone, since looking at the file would lead back here.
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    is_installed = "-packages" in frame.f_code.co_filename
+    return not (is_installed or package == "shapmill" or package in sys.stdlib_module_names)
 
 
 def _urandom(count: int) -> bytes:

@@ -1,7 +1,6 @@
 """Sorting the files that a call touched into inputs, scratch, logs and what it made."""
 
 import os
-from collections import Counter
 from pathlib import Path
 
 from shapmill.execution.observation.audit import Sightings
@@ -34,7 +33,8 @@ class FileObserver:
         self._watch = FolderWatch(paths.folder)
         self._shared: set[str] = set()  # logs and databases, which several calls may write at once
         self._sizes: dict[str, int] = {}
-        self._from_programs: Counter[str] = Counter()
+        self._outputs: dict[str, float] = {}  # of programs, with their dates
+        self._overwritten: set[str] = set()
         self._read_in_folder: set[str] = set()
 
     def close(self) -> None:
@@ -60,17 +60,14 @@ class FileObserver:
         own = seen.read_back | (seen.written & (seen.named | activity.read))
         self.stale = set()
         if seen.launched_in:
-            read = seen.read - seen.written
-            old = {path for path in read if 0 < date_of(path) < began - CLOCK_TICK_SECONDS}
-            self.stale = {path for path in old if self._from_programs[path] > 1}
-            self._from_programs.update(read - old if len(self._from_programs) < MOST_NAMES else ())
+            own |= self._note_programs_outputs(seen.read - seen.written, activity, began)
             # What a program does in a folder that is not watched can only be assumed.
             blind = {
                 f
                 for f in seen.launched_in
                 if not (self._watch.can_see and self._paths.is_inside(f))
             }
-            own |= read - old | {path for path in seen.written if str(Path(path).parent) in blind}
+            own |= {path for path in seen.written if str(Path(path).parent) in blind}
         churned = set()
         for path in activity.read & activity.written - own:
             # This may have been another worker's own file, so only a second time counts. Logs grow.
@@ -79,6 +76,17 @@ class FileObserver:
                 self._sizes[path] = size_of(path)
         self._outbox.tell(scratch=self._real_names(own), churned=self._real_names(churned))
         return own
+
+    def _note_programs_outputs(self, read: set[str], activity: Activity, began: float) -> set[str]:
+        """Of the files that a call has read, those that a program has just written."""
+        dates = {path: date_of(path) for path in read}
+        as_before = {path for path in read if 0 < dates[path] == self._outputs.get(path)}
+        new = {p for p in read - as_before if not 0 < dates[p] < began - CLOCK_TICK_SECONDS}
+        self.stale = as_before & self._overwritten  # one that is written once is a cache
+        if len(self._outputs) < MOST_NAMES:
+            self._overwritten |= new & (self._outputs.keys() | activity.written - activity.created)
+            self._outputs |= {path: dates[path] for path in new}
+        return new
 
     def _real_names(self, paths: set[str]) -> set[str]:
         """A private folder has links to large files, and those are still shared."""

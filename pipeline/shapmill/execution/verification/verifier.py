@@ -233,6 +233,8 @@ class Verifier:
 
     def _judge(self, rerun: Rerun) -> None:
         row, reruns, record = rerun.row, self._reruns, self._recorder.manifest.verification
+        if not self._can_compare:
+            return
         found = reruns.compare(row.values, rerun.values)
         gaps = {
             name: max(
@@ -246,7 +248,7 @@ class Verifier:
         )
         self._record(gaps=record.gaps | gaps, unrepeatable=record.unrepeatable + scalars)
         record = self._recorder.manifest.verification
-        if not (self._can_compare and set(reruns.outputs(found.differs)) - {*record.unrepeatable}):
+        if set(reruns.outputs(found.differs)) <= set(record.unrepeatable):
             return
         peers = self._sample.rows if row.number >= self._first_new else self._unchecked_earlier()
         peers = peers if row.number >= self._first_unchecked else []
@@ -254,7 +256,7 @@ class Verifier:
         doubt = Diagnosis(reruns, self._evidence, self._loop.isolation, peers, takes_seed).of(rerun)
         self._count_reruns()
         if isinstance(doubt, Randomness) and self._job.is_noise_welcome:
-            self._record(is_random=True)
+            self._record(is_random=True, gaps={})
         elif isinstance(doubt, Randomness) and doubt.outputs:
             self._record(unrepeatable=[*record.unrepeatable, *doubt.outputs])
             self.complaint = self.complaint if doubt.are_diagnostics else doubt
