@@ -134,7 +134,7 @@ def test_failures_withhold_the_answer_until_they_are_rerun(study, command):
     before = calls(study)
     command(*start, "--retry-failed")
     assert_ran(calls(study), before, result.failed + most_reruns(result.failed))
-    assert len(calls(study)) <= 400 + 2 + result.failed  # beyond: the replay, a rerun, the retries
+    assert len(calls(study)) <= 400 + 3 + result.failed  # and the replay and two reruns
     assert figures(shapmill.report(store)) == approx([0.2, 0.8], abs=1e-3)
 
 

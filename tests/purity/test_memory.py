@@ -139,7 +139,8 @@ def test_a_variable_that_calls_sort_is_still_watched(tmp_path):
 MODULES = {
     "two names for one object": (
         "X = np.zeros(4)\nVIEW = X[:]\nCFG = {}\nclass M: pass\nAGENT = M(); AGENT.cfg = CFG\n"
-        "def simulate(p):\n CFG.update(p); X[:] = list(AGENT.cfg.values()); return VIEW @ [1, 2, 3, 4]"
+        "def simulate(p):\n CFG.update(p); X[:] = list(AGENT.cfg.values())\n"
+        " return VIEW @ [1, 2, 3, 4]"
     ),
     "a connection opened on first use": (
         "import sqlite3\nDB = None\n"

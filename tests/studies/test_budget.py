@@ -108,7 +108,7 @@ def test_retries_take_the_place_of_their_failures_in_a_spent_budget(tmp_path):
     (tmp_path / "mended").touch()
     result = study.run(tmp_path / "s.zarr", workers=0, budget=100, retry_failed=True)
     assert (result.simulations, result.failed, set(calls(tmp_path))) == (left_of(100), 0, tried)
-    assert calls(tmp_path).total() <= 100 + failed + 1  # which tests the results they join
+    assert calls(tmp_path).total() <= 100 + failed + most_reruns(failed)  # of the mending
 
 
 def test_with_assumptions_any_budget_gives_bounds(tmp_path):

@@ -72,10 +72,10 @@ def hiding(files: Iterable[Path]) -> Iterator[None]:
     try:
         for file in files:
             aside = file.with_name(f".{file.name}.shapmill-aside")
-            with suppress(OSError):
+            with suppress(OSError), audit.deafened():
                 moved.append((file.replace(aside), file))
         yield
     finally:
         for aside, file in moved:
-            with suppress(OSError):
+            with suppress(OSError), audit.deafened():
                 aside.replace(file)

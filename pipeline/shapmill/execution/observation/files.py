@@ -85,7 +85,7 @@ class FileObserver:
         self.stale = as_before & self._overwritten  # one that is written once is a cache
         if len(self._outputs) < MOST_NAMES:
             self._overwritten |= new & (self._outputs.keys() | activity.written - activity.created)
-            self._outputs |= {path: dates[path] for path in new}
+            self._outputs |= {path: dates[path] for path in new if dates[path]}
         return new
 
     def _real_names(self, paths: set[str]) -> set[str]:

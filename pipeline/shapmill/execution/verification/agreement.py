@@ -14,7 +14,7 @@ _ROUNDING = 1e-11  # of the level
 _HARMLESS = 2e-4  # of the spread
 # A gap within a solver's tolerance of the level may be this much more of the spread.
 _SOLVER_TOLERANCE, _TOLERABLE = 2e-5, 1e-2
-_RESIDUAL = 1e-4  # an output no larger, beside far larger ones, is what a solver left over
+_RESIDUAL = 1e-4  # of its level or the other outputs': what a solver left over
 _CONSTANT = 4e-6  # of the level
 _UNSEEN = 1e-5  # of the spread: below the digits that a table shows
 
@@ -26,7 +26,7 @@ class Agreement(NamedTuple):
     differs: Bools
     is_felt: Bools  # it agrees, but the gap could show in a table
     resolves: Bools  # it agrees, and varies by far more than the gap
-    is_residual: Bools  # it is tiny beside the others, and all noise
+    is_residual: Bools  # its gap is tiny, but so is its spread
 
 
 def agreement(one: Floats, other: Floats, results: Floats) -> Agreement:
@@ -37,12 +37,13 @@ def agreement(one: Floats, other: Floats, results: Floats) -> Agreement:
         finite = np.where(np.isfinite(results), results, np.nan)
         level = np.nan_to_num(np.fmax.reduce(np.abs(finite)))
         spread = np.nan_to_num(np.fmax.reduce(finite) - np.fmin.reduce(finite))
-    is_solvers = gaps <= _SOLVER_TOLERANCE * level
+    is_solvers = gaps <= _SOLVER_TOLERANCE * np.maximum(level, 1)  # theirs are absolute too
     is_small = (gaps <= _HARMLESS * spread) | (is_solvers & (gaps <= _TOLERABLE * spread))
     resolves = is_small & (spread > _ROUNDING * level)
     is_rounding = gaps <= _ROUNDING * np.maximum(level, np.minimum(level.max(), 1))
     # An output that no group moves has only its last digits to show, and need not stop the rest.
-    is_minor = np.maximum(level, gaps) <= _RESIDUAL * min(level[resolves].max(initial=0), 1)
+    scale = np.maximum(level * resolves.any(), min(level[resolves].max(initial=0), 1))
+    is_minor = gaps <= _RESIDUAL * scale
     is_constant = resolves.any() & (gaps <= _CONSTANT * level)
     agrees = is_small | is_rounding | is_constant
     is_felt = agrees & ~is_rounding & (gaps > _UNSEEN * spread)

@@ -1,5 +1,6 @@
 """Which stored simulations to run again, in what kind of process, and on which worker."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapmill.core.arrays import Ints
+from shapmill.core.masks import ints_from_words
 from shapmill.core.table import Table
 from shapmill.execution.observation.evidence import Evidence
 from shapmill.execution.observation.readers import EVERYONE, are_among
@@ -30,8 +32,10 @@ def extremes(table: Table, numbers: Ints) -> list[int]:
     return [int(numbers[sizes.argmax()]), int(numbers[sizes.argmin()])] if len(numbers) else []
 
 
-def after_changes(table: Table, parts: list[Ints], readers: set[tuple[int, ...]]) -> list[int]:
-    """Rows of each part that read what has changed, and then others while the allowance lasts."""
+def after_changes(
+    table: Table, parts: list[Ints], readers: set[tuple[int, ...]], is_sure: bool
+) -> list[int]:
+    """Rows of each part that read what has changed, and for a sure change all that are allowed."""
     among = (p[are_among(table.tasks.masks[p], each)] for each in sorted(readers) for p in parts)
     ends = [extremes(table, rows) for rows in among if len(rows)][:MOST]
     overall = [extremes(table, rows) for rows in parts]
@@ -40,7 +44,7 @@ def after_changes(table: Table, parts: list[Ints], readers: set[tuple[int, ...]]
     most += tuple(_other_scenarios(table, every, most))
     others = [*chain(*overall), *np.random.default_rng(0).choice(every, MOST).tolist()]
     return list(dict.fromkeys([*most, *fewest, *others]))[
-        : max(allowance(len(every)), len({*most}))
+        : max(allowance(len(every) * is_sure), len({*most}))
     ]
 
 
@@ -65,13 +69,21 @@ def after_a_run(
     """
     may_collide = evidence.runs_programs and len({row.worker for row in rows} - {""}) > 1
     has_baseline = not (is_warm or may_collide)
-    probes = [Probe(rows[0], fresh=False)] * (count > 0 and has_baseline)
+    probes = [Probe(rows[0], False, _most_used(rows))] * (count > 0 and has_baseline)
     probes += _pointed(rows, evidence)
     for row, is_implicated in suspects(rows, bool(evidence.carried), has_baseline, may_collide):
         if len(probes) >= (most if is_warm and is_implicated else count):
             break
         probes += [Probe(row)] * all(row is not probe.row for probe in probes)
     return list({probe.row: probe for probe in probes}.values())
+
+
+def _most_used(rows: Sequence[Known]) -> str:
+    """The worker that has seen most groups switched, and so had most chance to keep something."""
+    seen: dict[str, int] = defaultdict(int)
+    for row in rows:
+        seen[row.worker] |= ints_from_words(row.task.masks)[0]
+    return max(seen, key=lambda w: (bool(w), seen[w].bit_count(), w != rows[0].worker))
 
 
 def _pointed(rows: Sequence[Known], evidence: Evidence) -> Iterator[Probe]:

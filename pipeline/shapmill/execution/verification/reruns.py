@@ -53,7 +53,8 @@ class Reruns:
         )
         requests = [Request(p.row.task, fresh if p.fresh else usual, p.suits) for p in probes]
         # Files are hidden from all calls at once, and two programs could repeat their collision.
-        rounds = [[each] for each in requests] if hidden or evidence.runs_programs else [requests]
+        is_serial = hidden or evidence.runs_programs or self._compete(probes)
+        rounds = [[each] for each in requests] if is_serial else [requests]
         answers = [a for each in rounds for a in self._loop.repeat(each, meanwhile and not hidden)]
         self.count += len(answers)
         return [self._rerun(p.row, *answer) for p, answer in zip(probes, answers, strict=True)]
@@ -78,6 +79,12 @@ class Reruns:
         column = int(self.compare(one, other).differs.argmax())
         cell = self.layout.column_names()[column]
         return f"{self.name(row)} gave {cell} = {one[column]:.8g} and then {other[column]:.8g}"
+
+    def _compete(self, probes: Sequence[Probe]) -> bool:
+        """Whether the first two are suited by one and the same worker alone."""
+        workers = {row.worker for row in self._sample.rows}
+        suited = [set(filter(probe.suits, workers)) for probe in probes[:2]]
+        return len(suited) == 2 and len(suited[0]) == 1 and suited[0] == suited[1]
 
     @property
     def _known(self) -> list[Known]:

@@ -116,7 +116,7 @@ class Verifier:
         picks = []
         if brief.changes and parts:
             readers = {tuple(self._evidence.readers.get(c.key, EVERYONE)) for c in brief.changes}
-            picks = after_changes(stored, parts, readers)
+            picks = after_changes(stored, parts, readers, any(c.is_sure for c in brief.changes))
         elif brief.is_second_opinion or self._loop.has_work():
             picks = [
                 n for part in parts for n in extremes(stored, part)[: 1 + brief.is_second_opinion]
@@ -211,9 +211,7 @@ class Verifier:
         count = min(room, max(LEAST, affordable))
         most = max(count, min(affordable, MOST)) if most_reruns is None else count
         probes = after_a_run(rows, evidence, is_warm, count, most)
-        probes = probes if most_reruns is None else probes[:room]
-        # The first has its pick of workers, but a lone worker may lose its used process to it.
-        return probes[::-1] if self._loop.is_parallel else probes
+        return probes if most_reruns is None else probes[:room]
 
     def _test(self, probes: list[Probe], meanwhile: bool = False) -> None:
         """One that fails says nothing: simulators do crash."""
