@@ -16,7 +16,7 @@ from shapmill.core.errors import RunError, listing
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
 from shapmill.execution.early_stop import describe
-from shapmill.execution.isolation.measures import USED
+from shapmill.execution.isolation.measures import CHANGED, USED
 from shapmill.execution.loop import Loop
 from shapmill.execution.observation.contents import MISSING
 from shapmill.execution.observation.fingerprint import FILE, Change
@@ -199,7 +199,12 @@ class Verifier:
     def _last_probes(self, rows: list[Known]) -> list[Probe]:
         evidence, most_reruns = self._evidence, self._brief.most_reruns
         could_share = bool(evidence.seen.state) and any(row.trace & USED for row in rows)
-        is_warm = could_share or bool(evidence.carried) or not self._sample.count
+        # What only first calls have built, such as compiled code, takes one cold call to test.
+        changers = [row for row in rows if row.trace & CHANGED]
+        is_built_once = bool(changers) and not any(row.trace & USED for row in (rows[0], *changers))
+        is_warm = (
+            (could_share and not is_built_once) or bool(evidence.carried) or not self._sample.count
+        )
         draws = DRAWS in evidence.seen.habits and not self._recorder.manifest.takes_seed
         has_cause = could_share or bool(evidence.carried) or draws
         room = self._room(LEAST if is_warm else int(not self._first_unchecked))
