@@ -109,12 +109,12 @@ class NamedFunction:
 def remove_modules(folders: Sequence[str]) -> dict[str, Any]:
     """Take out of `sys.modules` those of the user's that are imported from these folders."""
 
-    def is_in_folders(top: str) -> bool:
-        return any(Path(folder, top + end).exists() for folder in folders for end in ("", ".py"))
-
-    names = [name for name, module in list(sys.modules.items()) if is_users_source(module)]
-    theirs = (name for name in names if name != "__main__" and is_in_folders(name.split(".")[0]))
-    return {name: sys.modules.pop(name) for name in theirs}
+    tops = {
+        entry.name.removesuffix(".py") for folder in folders for entry in Path(folder).glob("*")
+    }
+    tops.discard("__main__")
+    names = [name for name in list(sys.modules) if name.partition(".")[0] in tops]
+    return {name: sys.modules.pop(name) for name in names if is_users_source(sys.modules[name])}
 
 
 def is_users_source(module: object) -> bool:
