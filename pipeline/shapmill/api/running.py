@@ -153,7 +153,7 @@ class Run:
                 say(f"The stored results could not be tested here. {error}")
         if recorder.error:
             raise recorder.error
-        if complaint := verifier.complaint:
+        if complaint := verifier.judge.complaint:
             raise doubt.UnrepeatableError(
                 f"{complaint.text}. Only {listing(complaint.outputs)} did not repeat, and "
                 "`shapmill report` gives the other outputs."

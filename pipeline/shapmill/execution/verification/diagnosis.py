@@ -49,6 +49,15 @@ def collision(
     return None
 
 
+def untestable_state(evidence: Evidence, isolation: Isolation) -> NeedsIsolation:
+    return NeedsIsolation(
+        f"Calls leave state in {listing(sorted(evidence.seen.state), 5)}, and reruns of a random "
+        "simulator cannot test it. Each call gets a fresh process.",
+        replace(isolation, fresh=True),
+        spares_first_calls=True,
+    )
+
+
 def _is_inside(name: str) -> bool:
     return not name.startswith((os.sep, os.pardir + os.sep))
 
@@ -57,8 +66,7 @@ def _is_inside(name: str) -> bool:
 class Diagnosis:
     reruns: Reruns
     evidence: Evidence
-    isolation: Isolation
-    peers: list[Known]  # the row's fellows in order; none if they have passed verification before
+    peers: list[Known]
     takes_seed: bool
 
     def of(self, rerun: Rerun) -> DoubtError:
@@ -91,7 +99,7 @@ class Diagnosis:
                 if is_earlier
                 else Unrepeatable(f"{gap}. {_SHARED_FILES}")
             )
-        if row.trace & USED and not self.isolation.fresh:
+        if row.trace & USED and not self.reruns.isolation.fresh:
             return self._kept_in_memory(gap)
         return Unrepeatable(f"{gap}. {_SHARED_FILES}")
 
@@ -111,11 +119,11 @@ class Diagnosis:
                     f"{rerun.worker}.{cause} Give them all the same environment, and run again.",
                     is_lasting=False,
                 )
-        if rerun.trace & USED and not self.isolation.fresh:
+        if rerun.trace & USED and not self.reruns.isolation.fresh:
             return self._kept_in_memory(gap)
-        if (carried := self.evidence.carried) and not self.isolation.hidden:
+        if (carried := self.evidence.carried) and not self.reruns.isolation.hidden:
             return self._kept_on_disk(gap, carried)
-        if self.evidence.runs_programs and not self.isolation.alone:
+        if self.evidence.runs_programs and not self.reruns.isolation.alone:
             return Unrepeatable(f"{gap}. {_SHARED_FILES} Otherwise, it is random.")
         return self._randomness(afresh, rerun, rerun)
 
@@ -127,19 +135,19 @@ class Diagnosis:
         )
         return NeedsIsolation(
             f"One call leaves state for the next{where}: {gap}. Each call gets a fresh process.",
-            replace(self.isolation, fresh=True),
+            replace(self.reruns.isolation, fresh=True),
             spares_first_calls=True,
         )
 
     def _kept_on_disk(self, gap: str, files: tuple[str, ...]) -> DoubtError:
         text = f"One call leaves state for the next, in {listing(files, 3)}: {gap}."
         fix = "If that is a cache, name its files after every parameter that they depend on."
-        if set(files) <= set(self.isolation.hidden):
+        if set(files) <= set(self.reruns.isolation.hidden):
             return Unrepeatable(f"{text} {fix}")
-        hidden = tuple(sorted({*files, *self.isolation.hidden}))
+        hidden = tuple(sorted({*files, *self.reruns.isolation.hidden}))
         return NeedsIsolation(
             f"{text} Calls run one at a time, with those files hidden. {fix}",
-            replace(self.isolation, fresh=True, alone=True, private=False, hidden=hidden),
+            replace(self.reruns.isolation, fresh=True, alone=True, private=False, hidden=hidden),
         )
 
     def _undecided(self, gap: str, row: Known) -> DoubtError:

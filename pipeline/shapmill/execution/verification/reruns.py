@@ -12,6 +12,7 @@ from shapmill.core.masks import ints_from_words
 from shapmill.core.mixer import Mixer
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Failure, Rows
+from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.loop import Loop, Request
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.runner import Results
@@ -40,6 +41,18 @@ class Reruns:
     @property
     def layout(self) -> Layout:
         return self._recorder.layout
+
+    @property
+    def isolation(self) -> Isolation:
+        return self._loop.isolation
+
+    def peers(self, row: Known, first_unchecked: int) -> list[Known]:
+        """The rows that were made along with this one; none if those have been verified."""
+        if row.number < first_unchecked:
+            return []
+        if row.process != Known.process:
+            return self._sample.rows
+        return [each for each in self.earlier if each.number >= first_unchecked]
 
     def run(self, probes: Sequence[Probe], meanwhile: bool = False, **measures: Any) -> list[Rerun]:
         """`meanwhile`, other workers go on with the plan. `measures` are those of Isolation."""
