@@ -71,8 +71,10 @@ class Sightings:
         if name and os.sep in os.fsdecode(name):
             self.read.add(_absolute(name))
 
-    def _open(self, path: Any, _mode: Any, flags: int) -> None:
-        if isinstance(path, int) or sys._getframe(2).f_globals.get("__name__") in _QUOTING_SOURCE:
+    def _open(self, path: Any, mode: str | None, flags: int) -> None:
+        opener = sys._getframe(2).f_globals.get("__name__")
+        is_walking = opener == "shutil" and mode is None  # by names relative to a descriptor
+        if isinstance(path, int) or opener in _QUOTING_SOURCE or is_walking:
             return
         name = _absolute(path)
         if name.endswith(".pyc"):
@@ -122,13 +124,8 @@ def listening(bystanders: Collection[int | None] = ()) -> Iterator[None]:
     global _is_listening, _bystanders
     _install()
     before = _is_listening, _bystanders, os.stat, vars(random)["_urandom"]
-    # The interpreter reports neither of these.
-    _is_listening, _bystanders, os.stat, vars(random)["_urandom"] = (
-        True,
-        bystanders,
-        _stat,
-        _urandom,
-    )
+    _is_listening, _bystanders = True, bystanders
+    os.stat, vars(random)["_urandom"] = _stat, _urandom  # the interpreter reports neither
     try:
         yield
     finally:
