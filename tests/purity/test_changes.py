@@ -108,7 +108,9 @@ def test_a_finished_store_costs_nothing_until_its_inputs_change(tmp_path, world,
     assert sm.report(tmp_path / "new.zarr").simulations == 0
 
 
-@pytest.mark.parametrize("source", ["data file", "neighbour", "environment", "absolute path"])
+@pytest.mark.parametrize(
+    "source", ["data file", "neighbour", "environment", "absolute path", "file that appears"]
+)
 def test_the_same_for_a_command(tmp_path, world, monkeypatch, source):
     code, cause = SOURCES[source]
     study = study_of(tmp_path / "study", code + COUNTED, as_command=True)
@@ -117,7 +119,7 @@ def test_the_same_for_a_command(tmp_path, world, monkeypatch, source):
         study.run(tmp_path / "s.zarr", workers=0)
     assert count(tmp_path) == 16 + 2
     world(2)
-    with pytest.raises(sm.InputError, match=cause):
+    with pytest.raises(sm.InputError, match="could look for" if "appears" in source else cause):
         study.run(tmp_path / "s.zarr", workers=0)
 
 
@@ -186,6 +188,7 @@ def test_comments_docstrings_and_line_ends_are_no_change(tmp_path, world):
     [
         ("return 0 + pure(p)", None),
         ("return pure(p) + p['a'] * p['b'] * p['c']", "gave output = 10 and then 11"),
+        ("return pure(p) + p['a'] - p['b']", "no longer gives the stored results"),
         ("return pure(p) + 1 - p['d']", "baseline gave output = 0 and then 1"),
         ("return {'output': pure(p), 'more': 1}", "extra output 'more'"),
         ("return pure(p) / p['a']", "ZeroDivisionError"),
@@ -306,3 +309,18 @@ def test_an_accepted_change_is_tested_in_every_scenario(tmp_path, edited):
     run([1, 2, 3, 4])
     with pytest.raises(sm.InputError, match=f"regime@{edited}"):
         run([k + 1 + (k == edited) for k in range(4)], accept_changes=True)
+
+
+@pytest.mark.parametrize("as_command", [False, True])
+def test_what_a_program_prints_as_a_warning_is_kept_once(tmp_path, as_command):
+    code = """
+    import logging
+    def simulate(p):
+        if pure(p) == 1: os.system("echo 'Warning: no convergence'; echo 0 warnings")
+        if pure(p) == 2: logging.warning("%d steps", 99)
+        return pure(p)
+    """
+    assert study_of(tmp_path, code, as_command).run(tmp_path / "s.zarr").to_dict()["warned"] == 2
+    status = shapmill("status", tmp_path / "s.zarr").stdout
+    assert status.count("no convergence") == status.count("99 steps") == 1
+    assert "0 warnings" not in status

@@ -9,7 +9,7 @@ import shapmill as sm
 from purity.models import FILES, RANDOM, STATE, TRUTH, study_of
 from shapmill.execution.verification.agreement import agreement
 from shapmill.execution.verification.allowance import split_budget
-from support.studies import values
+from support.studies import shapmill, values
 
 LOGGED = """
 def note(kind):
@@ -148,14 +148,19 @@ def test_a_timing_is_left_out_and_a_random_output_costs_no_other(tmp_path):
     code = """
     def simulate(p):
         began = time.perf_counter()
-        time.sleep(0.01 * random.random())
+        time.sleep(0.01)
         return {"output": pure(p), "other": OFFSET + time.perf_counter() - began}
     """
     timed = study_of(tmp_path, code.replace("OFFSET", "0")).run(workers=0).to_dict()
     assert list(timed["outputs"]) == ["output"] and "Left out" in timed["notes"][0]
     with pytest.raises(sm.RunError, match="Only other did not repeat"):
-        study_of(tmp_path, code.replace("OFFSET", "1")).run(tmp_path / "s.zarr", workers=0)
+        study_of(tmp_path, code.replace("OFFSET", "random.random()")).run(
+            tmp_path / "s.zarr", workers=0
+        )
     assert list(sm.report(tmp_path / "s.zarr").to_dict()["outputs"]) == ["output"]
+    shapmill("export", tmp_path / "s.zarr", tmp_path / "s.csv")
+    shapmill("import", tmp_path / "s.csv", "--store", tmp_path / "copy.zarr")
+    assert values(sm.report(tmp_path / "copy.zarr"), "other") == [None] * 4
 
 
 def test_a_budget_with_no_room_for_reruns_says_so_and_a_later_run_makes_them(tmp_path):

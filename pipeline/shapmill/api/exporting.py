@@ -9,6 +9,7 @@ import numpy as np
 from shapmill.api.importing import idle_switches, read_study, replicate_labels
 from shapmill.api.kinds import analysis_of
 from shapmill.api.origins import origin_of
+from shapmill.api.trust import unchecked_rows
 from shapmill.core.encoding import Opaque, decode, encode
 from shapmill.core.errors import listing
 from shapmill.core.masks import members_from_words, words_from_members
@@ -27,7 +28,8 @@ def export_table(store: Path, path: Path) -> int:
 
     snapshot = read_study(store)
     manifest, analysis = snapshot.manifest, analysis_of(snapshot.manifest)
-    rows = snapshot.table.rows(snapshot.table.done | snapshot.table.failed)
+    stored = snapshot.table.without(manifest.verification.unrepeatable)
+    rows = stored.rows(stored.done | stored.failed)
     rows = replace(rows, failures={row: _abridged(each) for row, each in rows.failures.items()})
     labels, draws = np.array(replicate_labels(manifest)), rows.tasks.draws.copy()
     is_labelled = (draws >= 0) & (draws < len(labels))
@@ -39,6 +41,8 @@ def export_table(store: Path, path: Path) -> int:
     masks = words_from_members(members)
     table = FileTable(tuple(kept), masks, draws, manifest.layout, rows.values)
     write_table(path, replace(table, details=details_of(rows), origins=(origin_of(manifest),)))
+    if manifest.verification.failure or unchecked_rows(manifest, stored).any():
+        say("No rerun has shown that these results repeat, and an import takes them on trust.")
     if lacking := _beyond_a_table(analysis):
         say(
             f"A table does not hold the study's {listing(lacking)}. For the same report, import "

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from shapmill.core.errors import InputError
-from shapmill.core.tasks import Failure, Tasks
+from shapmill.core.tasks import Diagnostics, Failure, Tasks
 from shapmill.execution.child.channel import Inbox, send, tail
 from shapmill.execution.child.endings import users_stack
 from shapmill.execution.isolation.folders import PrivateFolder
@@ -22,10 +22,11 @@ from shapmill.execution.isolation.host import Host
 from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.observation import audit
 from shapmill.execution.observation.observer import Observer
-from shapmill.execution.simulator.caller import load_error
+from shapmill.execution.simulator.caller import Outcome, load_error, printed_warnings
 
 # A driver killed while using a shared cluster cannot say that it is done.
 _IDLE_SECONDS = 3600
+_MOST_SEARCHED_BYTES = 2**22
 
 
 def serve(requests: int, replies: int, stacks: int) -> None:
@@ -67,6 +68,7 @@ def _run(
         if isinstance(ending, Failure):
             ending = _with_evidence(ending, output, stacks)
         if os.lseek(output, 0, os.SEEK_END):
+            outcome = _with_printed_warnings(outcome, output)
             os.ftruncate(output, 0)
         if private:
             private.publish()
@@ -109,6 +111,19 @@ def _load(
     if private:
         unpacked = replace(unpacked, simulator=unpacked.simulator.moved(search_path))
     return Host(unpacked, observer, restoration, partial(send, replies)), private
+
+
+def _with_printed_warnings(outcome: Outcome, output: int) -> Outcome:
+    """Those of compiled code and of programs. What was logged has been both noted and printed."""
+    said = outcome.diagnostics or Diagnostics()
+    noted = [" ".join(text.rpartition(": ")[2].split()) for text in said.warnings]
+    lines = printed_warnings(os.pread(output, _MOST_SEARCHED_BYTES, 0).decode(errors="replace"))
+    more = tuple(dict.fromkeys(line for line in lines if not any(text in line for text in noted)))
+    return (
+        outcome._replace(diagnostics=replace(said, warnings=said.warnings + more))
+        if more
+        else outcome
+    )
 
 
 def _with_evidence(failure: Failure, output: int, stacks: int) -> Failure:

@@ -1,13 +1,11 @@
 """One simulation by a command: write its inputs, run it, and read its outputs."""
 
 import math
-import re
 import shlex
 import signal
 import time
 import warnings
 import weakref
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +33,15 @@ from shapmill.execution.command.placeholders import (
 )
 from shapmill.execution.command.workspace import Workspace
 from shapmill.execution.observation import audit
-from shapmill.execution.simulator.caller import MOST_WARNINGS, PrintedWarning, SimulationFailedError
+from shapmill.execution.simulator.caller import (
+    PrintedWarning,
+    SimulationFailedError,
+    printed_warnings,
+)
 from shapmill.execution.simulator.returns import BadOutputError
 
 _PARAMS_FILE, _OUTPUTS_FILE = "shapmill-params.json", "shapmill-outputs.json"
 _TAIL_CHARACTERS = 4000
-# R puts the warning itself on the next line.
-_WARNING = re.compile(
-    r"^.*\b(warning\b|were \d+ warnings).*?(:\n.*)?$", re.IGNORECASE | re.MULTILINE
-)
 _ENDING_A_JOB = (signal.SIGTERM, signal.SIGKILL, signal.SIGINT, signal.SIGHUP)
 # A shell reports its child's signal as 128 more.
 _KILLED_FROM_OUTSIDE = {code for number in _ENDING_A_JOB for code in (-number, 128 + number)}
@@ -96,7 +94,8 @@ class CommandCall:
         ending = self._run(
             arguments, inputs | {_PARAMS_FILE: as_json(parameters) + "\n"}, self._timeout
         )
-        _pass_on_warnings(ending.log)
+        for line in printed_warnings(ending.log):
+            warnings.warn(line, PrintedWarning, stacklevel=1)
         if ending.exit_code is None:
             status, reason = Status.TIMEOUT, f"Still running after {format_seconds(self._timeout)}."
         elif ending.exit_code:
@@ -154,8 +153,3 @@ def _wait_for_job_to_end(ending: Ending) -> None:
         time.sleep(GRACE_SECONDS)
     elif ending.exit_code is not None:
         time.sleep(min(GRACE_SECONDS, ending.seconds))
-
-
-def _pass_on_warnings(log: str) -> None:
-    for match in islice(_WARNING.finditer(log), MOST_WARNINGS):
-        warnings.warn(" ".join(match[0].split()), PrintedWarning, stacklevel=1)

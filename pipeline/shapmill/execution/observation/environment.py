@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 
 from shapmill.execution.observation.contents import MISSING, short_digest
 
@@ -18,8 +17,6 @@ _OF_THE_SESSION = re.compile(
 _SECRET = re.compile(
     r"^\w*(TOKEN|SECRET|PASSW|CREDENTIAL|(PASS|_PWD|KEY|AUTH)=)|://[^/\s]*@", re.IGNORECASE
 )
-# What decides which programs and libraries a program finds.
-_OF_THE_LOADER = re.compile(r"\w*PATH|LD_\w+|R_LIBS\w*|JULIA_PROJECT")
 
 
 def is_relevant(name: str) -> bool:
@@ -29,16 +26,6 @@ def is_relevant(name: str) -> bool:
 
 def environment_digests() -> dict[str, str]:
     return {name: variable_digest(name) for name in os.environ if is_relevant(name)}
-
-
-def variables_named_in(texts: Iterable[bytes]) -> set[str]:
-    """Nothing shows what a program looks up, but the name must stand in the program somewhere."""
-    names = set(filter(is_relevant, os.environ))
-    found = set(filter(_OF_THE_LOADER.fullmatch, names))
-    for text in texts:
-        likely = (name for name in names - found if os.fsencode(name) in text)
-        found |= {n for n in likely if re.search(rb"\b%s\b" % re.escape(os.fsencode(n)), text)}
-    return found
 
 
 def variable_digest(name: str) -> str:

@@ -11,15 +11,15 @@ from shapmill.execution.observation.environment import environment_digests
 from shapmill.execution.observation.fingerprint import (
     ENVIRONMENT,
     FILE,
+    FOR_PROGRAMS,
     LISTING,
-    WHOLE_ENVIRONMENT,
     Fingerprint,
     agree,
+    for_programs,
     is_sure,
     look_up,
     sure,
     unsure,
-    variables_for_programs,
 )
 from shapmill.execution.observation.made_files import MadeFiles
 from shapmill.execution.observation.observations import RUNS_PROGRAMS, Observations
@@ -77,6 +77,7 @@ class Evidence:
         # An editor may save an input as a new file, in the middle of a call.
         inputs = {key.removeprefix(FILE) for key, each in self.fingerprint.items() if is_sure(each)}
         seen.created -= inputs - seen.written
+        known = set(self.fingerprint)
         self.seen.add(seen)
         self._made_before.add(seen.created)
         # A rerun may well use a name again that belongs to its coalition.
@@ -90,12 +91,8 @@ class Evidence:
             self._watch(key)
         if seen.environment and seen.environment not in self._environments.values():
             self._environments[process] = seen.environment
-        if self._environments and (seen.environment or seen.inputs):
-            for key in (
-                WHOLE_ENVIRONMENT,
-                *variables_for_programs(self.fingerprint, self._search_path),
-            ):
-                self._watch(key)
+        if seen.environment or (seen.inputs.keys() - known):
+            self._watch_for_programs()
         for key, readers in seen.readers.items():
             self.readers[key] = list(joined(self.readers.get(key, readers), readers))
 
@@ -116,6 +113,13 @@ class Evidence:
             if is_watched and not agree(now := self._look_up(key), before):
                 self.fingerprint[key] = unsure(now)
                 self.drifted |= {key} if key.startswith(FILE) and not self._is_own(key) else set()
+        self._watch_for_programs()
+
+    def _watch_for_programs(self) -> None:
+        if self._environments:
+            self.fingerprint[FOR_PROGRAMS], keys = for_programs(self.fingerprint, self._search_path)
+            for key in keys:
+                self._watch(key)
 
     def _add_input(self, key: str, digest: str) -> None:
         is_new = not agree(digest, self.fingerprint.get(key, ""))

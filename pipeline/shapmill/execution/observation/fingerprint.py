@@ -9,25 +9,23 @@ import glob
 import os
 import platform
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from shapmill.core.modules import library_folders, locate
 from shapmill.execution.observation.contents import (
-    LARGEST_READ_BYTES,
     MISSING,
-    SOURCE_SUFFIXES,
     path_digest,
     short_digest,
 )
-from shapmill.execution.observation.environment import variable_digest, variables_named_in
+from shapmill.execution.observation.environment import variable_digest
+from shapmill.execution.observation.programs import files_in_reach, variables_in_reach
 
 Fingerprint = dict[str, str]
 FILE, LISTING, PACKAGE = "file ", "list of files matching ", "package "
-ENVIRONMENT, WHOLE_ENVIRONMENT = "environment variable ", "environment of its programs"
+ENVIRONMENT = "environment variable "
+FOR_PROGRAMS = "list of files that its programs could look for"
 UNSURE = "unsure"
 _MOST_PARENTS = 2  # a file further from the study than that is unlikely to move with it
 
@@ -92,25 +90,14 @@ def look_up(
         return _package_digest(key.removeprefix(PACKAGE), search_path)
     if key.startswith(ENVIRONMENT):
         return variable_digest(key.removeprefix(ENVIRONMENT))
-    return {WHOLE_ENVIRONMENT: "read", "function": MISSING, "command": MISSING}.get(key)
+    return {"function": MISSING, "command": MISSING}.get(key)
 
 
-def variables_for_programs(keys: Iterable[str], search_path: Sequence[str]) -> list[str]:
-    """The keys of those that the user's own scripts and programs could look up."""
-
-    def code(name: str) -> Iterator[bytes]:
-        for path in (Path(home, name) for home in search_path):
-            is_own_program = not Path(name).is_absolute() and os.access(path, os.X_OK)
-            with suppress(OSError):
-                is_code = path.suffix.lower() in SOURCE_SUFFIXES or is_own_program
-                if is_code and path.stat().st_size <= LARGEST_READ_BYTES:
-                    yield path.read_bytes()
-                    return
-
-    files = (key.removeprefix(FILE) for key in keys if key.startswith(FILE))
-    return [
-        ENVIRONMENT + name for name in variables_named_in(chain.from_iterable(map(code, files)))
-    ]
+def for_programs(keys: Iterable[str], search_path: Sequence[str]) -> tuple[str, list[str]]:
+    """The digest of FOR_PROGRAMS, and the keys of the variables that those could look up."""
+    names = [key.removeprefix(FILE) for key in keys if key.startswith(FILE)]
+    listed = unsure(short_digest(repr(sorted(files_in_reach(names, search_path)))))
+    return listed, [ENVIRONMENT + name for name in variables_in_reach(names, search_path)]
 
 
 def _package_digest(name: str, search_path: Sequence[str]) -> str:
@@ -129,10 +116,10 @@ def compare(
 
     `current` has what is known before any call. What earlier runs saw in use is looked up again.
     """
-    if WHOLE_ENVIRONMENT in stored:
-        stored = (
-            dict.fromkeys(variables_for_programs(stored, search_path), unsure(MISSING)) | stored
-        )
+    if FOR_PROGRAMS in stored:
+        listed, variables = for_programs(stored, search_path)
+        stored = dict.fromkeys(variables, unsure(MISSING)) | stored
+        current = current | {FOR_PROGRAMS: listed}
     now = dict(current)
     changes = [
         Change(key, "was not watched before", is_sure=False)

@@ -4,6 +4,8 @@ import inspect
 import logging
 import math
 import os
+import re
+import sys
 import time
 import traceback
 import warnings
@@ -11,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -27,7 +29,11 @@ from shapmill.execution.observation import audit
 from shapmill.execution.simulator.returns import BadOutputError, Texts, flatten, flatten_block
 from shapmill.execution.simulator.simulator import Simulator
 
-MOST_WARNINGS = 20
+_MOST_WARNINGS = 20
+# R puts the warning itself on the next line.
+_WARNING = re.compile(
+    r"^.*(?:\b|[a-z](?=W))((?i:warning)\b|were \d+ warnings).*?(:\n.*)?$", re.MULTILINE
+)
 _PACKAGE = str(Path(__file__).parents[2])
 
 
@@ -174,13 +180,21 @@ class Caller:
         self, message: Any, category: type, filename: str, lineno: int, *_: Any, **__: Any
     ) -> None:
         place = f"{Path(filename).name}:{lineno}: {category.__name__}: "
+        if os.getpid() != self._pid:  # a process of the simulator's, whose output is searched
+            print(f"{place}{message}", file=sys.stderr)
+            return
         self._note(str(message) if category is PrintedWarning else f"{place}{message}")
 
     def _note(self, text: str) -> None:
         text = text[:1000]
-        if len(self._warnings) < MOST_WARNINGS and text not in self._warnings:
+        if len(self._warnings) < _MOST_WARNINGS and text not in self._warnings:
             self._warnings.append(text)
             self._on_warning(text)
+
+
+def printed_warnings(output: str) -> list[str]:
+    found = _WARNING.finditer(output) if "arning" in output.lower() else ()
+    return [" ".join(match[0].split())[:1000] for match in islice(found, _MOST_WARNINGS)]
 
 
 def _seed_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:

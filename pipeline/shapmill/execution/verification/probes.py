@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from shapmill.core.arrays import Ints
-from shapmill.core.masks import ints_from_words
+from shapmill.core.masks import ints_from_words, members_from_words
 from shapmill.core.table import Table
 from shapmill.execution.observation.evidence import Evidence
 from shapmill.execution.observation.readers import EVERYONE, are_among
-from shapmill.execution.verification.allowance import MOST, allowance
+from shapmill.execution.verification.allowance import LEAST, MOST, allowance
 from shapmill.execution.verification.sample import Known
 from shapmill.execution.verification.suspects import suspects
+
+_LEAST_FOR_AN_EDIT = 4  # the endpoints say nothing of the mixes that most edits are made for
+_MOST_CONSIDERED = 4096
 
 
 class Probe(NamedTuple):
@@ -42,10 +45,22 @@ def after_changes(
     most, fewest = zip(*(ends or overall), strict=True)
     every = np.concatenate(parts)
     most += tuple(_other_scenarios(table, every, most))
-    others = [*chain(*overall), *np.random.default_rng(0).choice(every, MOST).tolist()]
-    return list(dict.fromkeys([*most, *fewest, *others]))[
-        : max(allowance(len(every) * is_sure), len({*most}))
-    ]
+    count = max(allowance(len(every)), _LEAST_FOR_AN_EDIT) if is_sure else LEAST
+    picks = [*most, *fewest, *chain(*overall), *(_mixes(table, every, count) if is_sure else ())]
+    return list(dict.fromkeys(picks))[: max(count, len({*most}))]
+
+
+def _mixes(table: Table, numbers: Ints, count: int) -> Iterator[int]:
+    """Rows that between them have each group on while another is off, neighbours first."""
+    numbers = np.random.default_rng(0).permutation(numbers)[:_MOST_CONSIDERED]
+    members = members_from_words(table.tasks.masks[numbers], 64 * table.tasks.masks.shape[1])
+    on = members[:, members.any(axis=0)].astype(np.float64)
+    places = np.arange(on.shape[1])
+    untried = 1 / np.maximum(np.abs(places[:, None] - places), 1)
+    for _ in range(count):
+        best = int(((on @ untried) * (1 - on)).sum(axis=1).argmax())
+        yield int(numbers[best])
+        untried = untried * (1 - 0.99 * np.outer(on[best], 1 - on[best]))
 
 
 def _other_scenarios(table: Table, numbers: Ints, chosen: Sequence[int]) -> Iterator[int]:

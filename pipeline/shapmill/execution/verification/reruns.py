@@ -20,6 +20,7 @@ from shapmill.execution.verification.agreement import Agreement, agreement
 from shapmill.execution.verification.probes import Probe
 from shapmill.execution.verification.sample import Known, Sample
 
+_LEAST_SHARE_TIMED = 0.5
 _PATIENCE_TIMES, _PATIENCE_SECONDS = 3, 2.0  # of the longest call, and more
 
 
@@ -73,10 +74,17 @@ class Reruns:
         return [self._rerun(p.row, *answer) for p, answer in zip(probes, answers, strict=True)]
 
     def compare(self, one: Floats, other: Floats) -> Agreement:
-        found = agreement(one, other, np.array([row.values for row in self._known]))
+        """An output that follows the calls' own durations is a timing, and cannot repeat."""
+        found = agreement(one, other, results := np.array([row.values for row in self._known]))
         if self._recorder.evidence.seen.state:  # then it may be no residual, but a leak
-            return found._replace(differs=found.differs | found.is_residual)
-        return found
+            found = found._replace(differs=found.differs | found.is_residual)
+        shares = results / np.array([[max(row.seconds, 1e-9)] for row in self._known])
+        is_timing = (one != other) & ((shares > _LEAST_SHARE_TIMED) & (shares <= 1)).all(axis=0)
+        return Agreement(
+            found.gaps,
+            *(each & ~is_timing for each in (found.differs, found.is_felt, found.resolves)),
+            found.is_residual | is_timing,
+        )
 
     def agree(self, one: Floats, other: Floats) -> bool:
         return not self.compare(one, other).differs.any()
