@@ -11,7 +11,8 @@ from distributed import Client, LocalCluster
 
 import shapmill as sm
 from purity.models import TRUTH, study_of
-from shapmill.api import checking, running
+from shapmill.api import checking
+from shapmill.execution.verification import allowance
 from support.studies import shapmill, values
 
 COUNTED = """
@@ -67,7 +68,7 @@ def world(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(library), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.syspath_prepend(library)
-    monkeypatch.setattr(running, "_CHEAP_SECONDS", 0)  # every simulation is expensive
+    monkeypatch.setattr(allowance, "_CHEAP_SECONDS", 0)  # every simulation is expensive
 
     def set_scale(scale):
         files = {"study/k.txt": scale, "near/k": scale, "site-packages/solver/__init__.py": ""}
@@ -144,7 +145,7 @@ def test_a_change_that_nothing_observes_stops_a_resume(tmp_path, world, workers)
 
 
 def test_a_finished_store_of_cheap_simulations_is_tested_anyway(tmp_path, world, monkeypatch):
-    monkeypatch.setattr(running, "_CHEAP_SECONDS", 0.1)
+    monkeypatch.setattr(allowance, "_CHEAP_SECONDS", 0.1)
     study = study_of(tmp_path / "study", UNSEEN + COUNTED)
     study.run(tmp_path / "s.zarr")
     world(2)

@@ -112,11 +112,11 @@ def test_an_accepted_change_is_tested_keeps_results_and_is_recorded(finished):
     edit(finished.parent / "helpers.py", "X = 1", "X = 2")
     assert run(finished, accept_changes=True).to_dict()["notes"] == []
     assert calls(finished.parent) > before
-    assert_ran(calls(finished.parent), before, most_reruns(0))
+    assert_ran(calls(finished.parent), before, reruns=4)  # cheap, so mixes are tried too
     history = read_store(finished.with_suffix(".zarr")).manifest.history
     assert history[-1]["tested"] == ["the file helpers.py has changed"]
     assert run(finished).simulations == 8
-    assert_ran(calls(finished.parent), COALITIONS, most_reruns(8, 0, 0))
+    assert_ran(calls(finished.parent), COALITIONS, most_reruns(8, 0) + 4)
 
     edit(finished.parent / "model.py", "3 * x[0]", "4 * x[0]")
     with pytest.raises(sm.InputError, match="no longer gives the stored results"):

@@ -39,13 +39,13 @@ from shapmill.execution.progress import say, showing_progress
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.verification import doubt
+from shapmill.execution.verification.allowance import are_cheap
 from shapmill.execution.verification.verifier import Brief, Verifier
 from shapmill.store.log import Log, MemoryLog
 from shapmill.store.manifest import Manifest, Verification
 
 # Given the calls already spent, and a way to get the outputs' layout once it is known.
 MakePlan = Callable[[int, Callable[[], Layout]], Plan]
-_CHEAP_SECONDS = 0.1  # for a simulation; a finished store is then tested on every run
 
 
 @dataclass
@@ -128,8 +128,9 @@ class Run:
         _announce(int(stored.done.sum()), plan, self.log)
 
         timed = stored.seconds[stored.done & np.isfinite(stored.seconds)]
-        is_cheap = len(timed) > 0 and float(np.median(timed)) < _CHEAP_SECONDS
-        brief = replace(self.brief, is_second_opinion=is_cheap and self._is_idle(plan, stored))
+        brief = replace(
+            self.brief, is_second_opinion=are_cheap(timed) and self._is_idle(plan, stored)
+        )
         isolation = isolation_of(self.log)
         job = replace(
             self.job, known_seconds=tuple(timed[-1000:].tolist()), is_private=isolation.private

@@ -2,14 +2,24 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from shapmill.core.arrays import Floats
+
 SHARE, LEAST = 0.05, 2
 MOST = 16  # a fault in half of the results has then had its chance to show
 EARLY_FROM = 60  # simulations, from which the share has room for a rerun soon after the start
+_CHEAP_SECONDS = 0.1
 
 
 class Budget(NamedTuple):
     simulations: int
     reruns: int
+
+
+def are_cheap(seconds: Floats) -> bool:
+    """Then a few more reruns take less time than starting Python does."""
+    return len(seconds) > 0 and float(np.median(seconds)) < _CHEAP_SECONDS
 
 
 def allowance(simulations: int) -> int:

@@ -12,11 +12,11 @@ from shapmill.core.masks import ints_from_words, members_from_words
 from shapmill.core.table import Table
 from shapmill.execution.observation.evidence import Evidence
 from shapmill.execution.observation.readers import EVERYONE, are_among
-from shapmill.execution.verification.allowance import LEAST, MOST, allowance
+from shapmill.execution.verification.allowance import LEAST, MOST, allowance, are_cheap
 from shapmill.execution.verification.sample import Known
 from shapmill.execution.verification.suspects import suspects
 
-_LEAST_FOR_AN_EDIT = 4  # the endpoints say nothing of the mixes that most edits are made for
+_LEAST_FOR_AN_EDIT = 4  # where reruns are cheap, since the endpoints say nothing of the mixes
 _MOST_CONSIDERED = 4096
 
 
@@ -45,7 +45,8 @@ def after_changes(
     most, fewest = zip(*(ends or overall), strict=True)
     every = np.concatenate(parts)
     most += tuple(_other_scenarios(table, every, most))
-    count = max(allowance(len(every)), _LEAST_FOR_AN_EDIT) if is_sure else LEAST
+    least = _LEAST_FOR_AN_EDIT if are_cheap(table.seconds[every]) else LEAST
+    count = max(allowance(len(every)), least) if is_sure else LEAST
     picks = [*most, *fewest, *chain(*overall), *(_mixes(table, every, count) if is_sure else ())]
     return list(dict.fromkeys(picks))[: max(count, len({*most}))]
 

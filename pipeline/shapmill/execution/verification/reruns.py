@@ -80,10 +80,11 @@ class Reruns:
             found = found._replace(differs=found.differs | found.is_residual)
         shares = results / np.array([[max(row.seconds, 1e-9)] for row in self._known])
         is_timing = (one != other) & ((shares > _LEAST_SHARE_TIMED) & (shares <= 1)).all(axis=0)
-        return Agreement(
-            found.gaps,
-            *(each & ~is_timing for each in (found.differs, found.is_felt, found.resolves)),
-            found.is_residual | is_timing,
+        return found._replace(
+            differs=found.differs & ~is_timing,
+            is_felt=found.is_felt & ~is_timing,
+            resolves=found.resolves & ~is_timing,
+            is_residual=found.is_residual | is_timing,
         )
 
     def agree(self, one: Floats, other: Floats) -> bool:
