@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any
 from shapmill.api.kinds import spec_of
 from shapmill.api.resuming import bulleted
 from shapmill.core.errors import InputError
-from shapmill.store.manifest import Manifest
+from shapmill.store.manifest import CHANGE_KEYS, Manifest
 from shapmill.study.outline import FOLDERS, differences
 from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:
     from shapmill.tablefiles.table import Origin
-
-_CHANGES = ("accepted", "tested")
 
 
 def origin_of(manifest: Manifest) -> "Origin":
@@ -23,7 +21,7 @@ def origin_of(manifest: Manifest) -> "Origin":
     return Origin(
         spec_of(manifest).outline() if manifest.definition else {},
         manifest.seed if manifest.takes_seed else None,
-        [_disclosed(entry) for entry in manifest.history if entry.keys() & _CHANGES],
+        list(map(_disclosed, manifest.runs_with_changes)),
     )
 
 
@@ -66,5 +64,5 @@ def with_origin(manifest: Manifest, origin: "Origin") -> Manifest:
 
 
 def _disclosed(entry: dict[str, Any]) -> dict[str, Any]:
-    changes = {key: [FOLDERS.sub("", c) for c in entry[key]] for key in _CHANGES if key in entry}
+    changes = {key: [FOLDERS.sub("", c) for c in entry[key]] for key in CHANGE_KEYS if key in entry}
     return {"started": entry["started"], "versions": entry["versions"]} | changes

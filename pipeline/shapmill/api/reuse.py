@@ -100,9 +100,7 @@ def _merged(ours: Manifest, theirs: Manifest) -> Manifest:
         key: list(joined(each, ours.readers.get(key, each)) if is_alike else EVERYONE)
         for key, each in theirs.readers.items()
     }
-    disclosed = [
-        e for e in theirs.history if {"accepted", "tested"} & e.keys() and e not in ours.history
-    ]
+    disclosed = [entry for entry in theirs.runs_with_changes if entry not in ours.history]
     return replace(
         ours,
         readers=ours.readers | readers,

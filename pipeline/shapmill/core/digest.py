@@ -56,7 +56,7 @@ class Digester:
         """One digest for a value and all its parts."""
         digester = cls()
         own = digester.digest(value)
-        return digester.digest([own, *((key, part) for key, _, part in digester.parts())])
+        return digester.digest([own, *digester.parts()])
 
     @property
     def definitions(self) -> list[Any]:
@@ -80,11 +80,11 @@ class Digester:
             state.update(b";")
         return state.hexdigest()[:32]
 
-    def parts(self) -> Iterator[tuple[str, Any, str]]:
-        """The key, value and digest of each part met so far, and of those that they lead to."""
+    def parts(self) -> Iterator[tuple[str, str]]:
+        """The key and digest of each part met so far, and of those that they lead to."""
         while self._waiting:
             key, value = self._waiting.popleft()
-            yield key, value, self.digest(value)
+            yield key, self.digest(value)
 
     def _contents(self, value: Any) -> list[Any]:
         if type(value) in (list, tuple):
@@ -97,7 +97,7 @@ class Digester:
         if isinstance(value, np.ndarray | np.generic):
             content = value.tolist() if value.dtype.hasobject else value.tobytes()
             return [str(value.dtype), value.shape, content, getattr(value, "mask", None)]
-        if type(value).__module__.startswith("pandas") and hasattr(value, "iloc"):
+        if is_table(value):
             columns = dict(value.items()) if value.ndim == 2 else {value.name: value}
             contents = ((name, repr(each.dtype), each.to_numpy()) for name, each in columns.items())
             return ["pandas", value.index.to_numpy(), *contents]
@@ -166,6 +166,10 @@ class ModelDigester(Digester):
             for step in dis.get_instructions(value)
         ]
         return [steps, value.co_names, value.co_varnames, value.co_exceptiontable]
+
+
+def is_table(value: Any) -> bool:
+    return str(type(value).__module__).startswith("pandas") and hasattr(value, "iloc")
 
 
 def _is_plain(value: Any) -> bool:

@@ -50,7 +50,7 @@ class Table:
     @cached_property
     def failed(self) -> Bools:
         """Failures that no later row has replaced."""
-        failed = (self.status > Status.DONE) & (self.status != Status.WITHDRAWN)
+        failed = are_failures(self.status)
         return np.asarray(failed & _is_last(self.tasks)) if failed.any() else failed
 
     def column_blocks(self) -> Iterator[slice]:
@@ -102,6 +102,10 @@ class Table:
             failures=rows.failures,
             diagnostics=rows.diagnostics,
         )
+
+
+def are_failures(status: NDArray[np.uint8]) -> Bools:
+    return np.asarray((status > Status.DONE) & (status != Status.WITHDRAWN))
 
 
 def _chosen(by_row: Mapping[int, _Detail], rows: Ints) -> dict[int, _Detail]:

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from shapmill.core.table import Table
-from shapmill.core.tasks import Rows, Status, Tasks
+from shapmill.core.tasks import Rows, Tasks
 from shapmill.store.manifest import Manifest
 
 
@@ -39,6 +39,5 @@ class MemoryLog:
     def table(self) -> Table:
         self._parts = [rows := Rows.join(self._parts)]
         status = rows.status.copy()
-        for start, stop in self.manifest.verification.withdrawn:
-            status[start:stop] = Status.WITHDRAWN
+        self.manifest.verification.mark_withdrawn(status)
         return Table.of(replace(rows, status=status), self.manifest.layout)

@@ -4,8 +4,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shapmill.core.outputs import Axis, Layout, Output
+from shapmill.core.tasks import Status
 from shapmill.store.files import FORMAT, STUDY, read_group, write_group
+
+CHANGE_KEYS = ("accepted", "tested")  # of an entry in the history
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,10 @@ class Verification:
     failure: str = ""  # of the reruns, if they all failed
     verdict: str = ""  # why a run was stopped
     circumstances: str = ""  # a digest of all that would have to change for another try
+
+    def mark_withdrawn(self, status: NDArray[np.uint8]) -> None:
+        for start, stop in self.withdrawn:
+            status[start:stop] = Status.WITHDRAWN
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,10 @@ class Manifest:
     settings: dict[str, Any] = field(default_factory=dict)  # may change from run to run
     history: list[dict[str, Any]] = field(default_factory=list)  # one entry a run
     layout: Layout = field(default=Layout(()))
+
+    @property
+    def runs_with_changes(self) -> list[dict[str, Any]]:
+        return [entry for entry in self.history if entry.keys() & CHANGE_KEYS]
 
 
 def write_manifest(store: Path, manifest: Manifest) -> None:

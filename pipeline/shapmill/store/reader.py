@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapmill.core.arrays import Floats
-from shapmill.core.table import Table
+from shapmill.core.table import Table, are_failures
 from shapmill.core.tasks import Diagnostics, Failure, Status, Tasks
 from shapmill.store.arrays import StoredArray
 from shapmill.store.files import read_group, require_store
@@ -56,8 +56,7 @@ def read_store(path: Path) -> Snapshot:
     if "output" in arrays:
         read("output")
 
-    for start, stop in manifest.verification.withdrawn:
-        status[start:stop] = Status.WITHDRAWN
+    manifest.verification.mark_withdrawn(status)
     seconds = read("seconds")
     records = list(map(json.loads, filter(None, read("failures").tolist())))
     table = Table(
@@ -77,7 +76,7 @@ def read_store(path: Path) -> Snapshot:
 def _failures(records: list[dict[str, Any]], status: NDArray[np.uint8]) -> dict[int, Failure]:
     failures = {
         row: Failure(Status(status[row]), "The details were lost with a damaged chunk.")
-        for row in np.flatnonzero((status > Status.DONE) & (status != Status.WITHDRAWN)).tolist()
+        for row in np.flatnonzero(are_failures(status)).tolist()
     }
     for record in records:
         if (row := record.pop("row", None)) in failures:

@@ -7,14 +7,18 @@ from contextlib import suppress
 MARK = "SHAPMILL_CHILD"  # an environment variable, and so inherited by all that a child starts
 
 
-def kill_tree(leader: int) -> None:
-    """Kill a process group, and those of its leader's descendants that have left it."""
+def kill_descendants(ancestor: int) -> None:
     import psutil
 
     with suppress(psutil.Error):
-        for process in psutil.Process(leader).children(recursive=True):
+        for process in psutil.Process(ancestor).children(recursive=True):
             with suppress(psutil.Error):
                 process.kill()
+
+
+def kill_tree(leader: int) -> None:
+    """Kill a process group, and those of its leader's descendants that have left it."""
+    kill_descendants(leader)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
 

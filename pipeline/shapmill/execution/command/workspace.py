@@ -11,6 +11,7 @@ from pathlib import Path
 from shapmill.core.errors import InputError
 from shapmill.execution.command.leases import Leases
 from shapmill.execution.command.study_files import is_read_only, is_shared_folder, list_files
+from shapmill.execution.observation.audit import possible_paths
 
 ALWAYS_COPIED_BYTES = 2**27  # past this, large files are shared where that is safe
 MOST_COPIED_BYTES = 2**32
@@ -82,10 +83,9 @@ class Workspace:
 
     def originals_named(self, arguments: list[str]) -> set[str]:
         """The files outside the copy that arguments may name, or all if reading does not show."""
-        names = {part for each in arguments for part in (each, each.partition("=")[2]) if part}
         return {
             os.path.normpath(self._folder / name)
-            for name in names
+            for name in possible_paths(arguments)
             if (name.startswith(("/", "..")) or not self._shows_reads)
             and not name.startswith(str(self._scratch))
         }

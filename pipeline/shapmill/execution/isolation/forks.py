@@ -1,15 +1,15 @@
 """Making a call in a copy of the simulator's process as it was before any call."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-import psutil
-
 from shapmill.core.tasks import Failure, Tasks
 from shapmill.execution.child.endings import describe_death
+from shapmill.execution.child.lifeline import kill_descendants
 from shapmill.execution.isolation.handles import OpenFiles
 from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.isolation.spare import Spare
@@ -91,6 +91,4 @@ class Forks:
             outcomes = restoration.without_filled_caches(lambda: list(caller.outcomes(tasks)))
         state.flush_files()
         send("outcomes", (outcomes, observer.sightings()))
-        for process in psutil.Process().children(recursive=True):  # such as a pool that it keeps
-            with suppress(psutil.Error):
-                process.kill()
+        kill_descendants(os.getpid())  # such as a pool that it keeps

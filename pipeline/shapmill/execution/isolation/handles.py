@@ -26,13 +26,10 @@ class OpenFiles:
                 with suppress(OSError):
                     if not os.path.samestat(os.fstat(file.fd), os.stat(file.path)):  # noqa: PTH116
                         continue
-                    own = os.open(
-                        *(
-                            (file.path, os.O_RDONLY)
-                            if file.mode == "r"
-                            else (os.devnull, os.O_WRONLY)
-                        )
-                    )
+                    if file.mode == "r":
+                        own = os.open(file.path, os.O_RDONLY)
+                    else:
+                        own = os.open(os.devnull, os.O_WRONLY)
                     os.lseek(own, file.position, os.SEEK_SET)
                     os.dup2(own, file.fd)
                     os.close(own)

@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from shapmill.execution.child.channel import Inbox, send
-from shapmill.execution.child.lifeline import kill_tree
+from shapmill.execution.child.lifeline import kill_descendants, kill_tree
 
 Work = Callable[[Any, Callable[..., None]], None]  # given a request, and a way to send messages
 
@@ -109,7 +109,5 @@ def _relay(work: Work, request: Any, replies: int) -> None:
 
 def _end_with_original(lifeline: int) -> None:
     os.read(lifeline, 1)
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            process.kill()
+    kill_descendants(os.getpid())
     os._exit(0)

@@ -54,7 +54,7 @@ class Sightings:
             with suppress(ValueError):
                 words = [*words, *shlex.split(line)]
         self.mention(words)
-        names = {part for word in words for part in (word, word.partition("=")[2]) if part}
+        names = possible_paths(words)
         names |= {found for word in words if word.isidentifier() and (found := shutil.which(word))}
         self.named |= {_absolute(Path(home, name).expanduser()) for name in names}
 
@@ -158,6 +158,11 @@ def take_sightings() -> Sightings | None:
 
 def is_heard() -> bool:
     return _is_listening and threading.get_ident() not in _bystanders
+
+
+def possible_paths(arguments: Iterable[str]) -> set[str]:
+    """Each argument, and the value in one such as `--data=PATH`."""
+    return {part for each in arguments for part in (each, each.partition("=")[2]) if part}
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shapmill.core.digest import is_table
 from shapmill.core.modules import is_local
 
 ATOMS = {type(None), bool, int, float, complex, str, bytes}
@@ -52,10 +53,6 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
     return (
         is_local(file) if isinstance(file, str) else name == "__main__" or name not in sys.modules
     )
-
-
-def is_table(value: Any) -> bool:
-    return str(type(value).__module__).startswith("pandas") and hasattr(value, "iloc")
 
 
 def is_machinery(value: Any) -> bool:

@@ -11,15 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapmill.core.digest import digest
-from shapmill.execution.observation.reach import (
-    ATOMS,
-    GENERATORS,
-    is_machinery,
-    is_table,
-    is_users,
-    reach,
-)
+from shapmill.core.digest import digest, is_table
+from shapmill.execution.observation.reach import ATOMS, GENERATORS, is_machinery, is_users, reach
 
 _NOTHING = ("", None)
 _MOST_CELLS = 2**17  # looked at in one array or table

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapmill.core.digest import VARIABLE, ModelDigester
+from shapmill.core.digest import VARIABLE, ModelDigester, is_table
 from shapmill.core.errors import InputError
 from shapmill.core.modules import is_findable, is_importable
 from shapmill.execution.observation.fingerprint import Fingerprint, files_fingerprint, unsure
-from shapmill.execution.observation.reach import is_machinery, is_table, is_users, reach
+from shapmill.execution.observation.reach import is_machinery, is_users, reach
 
 _SESSION_SECONDS = 30 * 86400
 

@@ -44,7 +44,7 @@ def _parts(function: Callable[..., Any]) -> Fingerprint:
     """The digests of a callable, and of each definition and variable that it uses by value."""
     digester = ModelDigester()
     digests = {"function": digester.digest(function)}
-    for key, _, part in digester.parts():
+    for key, part in digester.parts():
         namesake = digests.get(key, part)
         digests[key] = part if namesake == part else ModelDigester.whole([namesake, part])
     return digests
