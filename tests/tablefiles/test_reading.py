@@ -72,7 +72,7 @@ SAVED_AS = {
 def test_a_file_as_people_save_it_gives_the_clean_result(read, form, groups):
     table = read(SAVED_AS[form], groups)
     assert table.groups == ("Labour", "Trade")
-    assert table.layout.column_names() == ["gdp"]
+    assert [*table.layout.column_names()] == ["gdp"]
     assert by_mask(table) == GDP
 
 
@@ -82,7 +82,7 @@ def test_given_groups_set_the_order_of_the_bits(read):
 
 def test_a_mask_column_counts_in_the_order_of_the_groups(read):
     table = read("mask,gdp\n0,1200.5\n1,-.25\n2,0\n3,13000\n", ["Labour", "Trade"])
-    assert (by_mask(table), table.layout.column_names()) == (GDP, ["gdp"])
+    assert (by_mask(table), [*table.layout.column_names()]) == (GDP, ["gdp"])
 
 
 # From Table 5 of Kwon, Lee and Pouliot, after Cosar, Guner and Tybout (2016).
@@ -105,7 +105,7 @@ REFORMS = Parameters(
 def test_a_table_as_a_paper_prints_it(read, known):
     table = read(PRINTED, **known)
     assert by_mask(table) == {0: [1], 1: [0.96], 2: [1.02], 4: [1.13], 3: [0.96], 7: [1.03]}
-    assert table.layout.column_names() == ["Exit rate"]
+    assert [*table.layout.column_names()] == ["Exit rate"]
 
 
 def test_a_blank_name_is_the_baseline_once(read):
@@ -162,14 +162,14 @@ def test_a_binary_output_stays_an_output(read):
     table = read("A,B,won\n0,0,0\n1,0,0\n0,1,0\n1,1,1\n", ["A", "B"])
     assert by_mask(table) == {0: [0], 1: [0], 2: [0], 3: [1]}
     apart = read("A,B,y,won\n0,0,5,0\n1,0,6,0\n0,1,7,0\n1,1,8,1\n")
-    assert (apart.groups, apart.layout.column_names()) == (("A", "B"), ["y", "won"])
+    assert (apart.groups, [*apart.layout.column_names()]) == (("A", "B"), ["y", "won"])
 
 
 def test_repeats_that_agree_are_merged_and_replicates_kept(read):
     assert by_mask(read("A,y,z\n0,5,\n1,6,7\n0,5,8\n")) == {0: [5, 8], 1: [6, 7]}
     replicated = read("A,Replicate,y\n0,0,5\n0,1,6\n1,0,7\n")
     assert replicated.draws.tolist() == [0, 1, 0]
-    assert replicated.layout.column_names() == ["y"]
+    assert [*replicated.layout.column_names()] == ["y"]
 
 
 def test_parameter_values_are_read_against_a_study(read):
@@ -179,7 +179,7 @@ def test_parameter_values_are_read_against_a_study(read):
         '"[1, 2]",2e-9,open,0.95,0\n"[1.0, 3.0]",2e-9,open,0.95,13000\n',
         parameters=STUDY,
     )
-    assert (by_mask(table), table.layout.column_names()) == (GDP, ["gdp"])
+    assert (by_mask(table), [*table.layout.column_names()]) == (GDP, ["gdp"])
 
 
 def test_parameters_beside_names_are_checked_and_are_not_outputs(read):

@@ -22,7 +22,7 @@ from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
 from shapmill.core.arrays import Ints
 from shapmill.core.errors import InputError, listing
-from shapmill.core.outputs import Layout
+from shapmill.core.plan import Record
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.command.command import Command
@@ -138,8 +138,8 @@ class Effects:
             if budget is not None:
                 count, brief = _without_reruns(budget, rounds.width, log, brief)
 
-            def make_plan(_spent: int, layout: Callable[[], Layout]) -> RoundPlan:
-                goal = Tolerance(rounds, layout, tolerance) if tolerance else None
+            def make_plan(_spent: int, record: Record) -> RoundPlan:
+                goal = Tolerance(rounds, record, tolerance) if tolerance else None
                 return RoundPlan(rounds, count, goal)
 
             early_stop = partial(EarlyStop, endpoint_runs=0, needs_baseline=False)

@@ -116,7 +116,7 @@ def _holds_only_source(manifest: Manifest, table: Table) -> bool:
 def _digest(tasks: Tasks, values: Floats, layout: Layout) -> str:
     """Of a table's content, so that saving it again or sorting its rows is no edit."""
     order, _ = distinct_rows(tasks.keys)
-    digest = hashlib.sha256(repr(layout.column_names()).encode())
+    digest = hashlib.sha256(repr(list(layout.column_names())).encode())
     digest.update(tasks.keys[order].tobytes())
     digest.update(values[order].tobytes())
     return digest.hexdigest()

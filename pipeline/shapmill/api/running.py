@@ -24,7 +24,7 @@ from shapmill.api.withdrawal import (
 from shapmill.core.digest import digest
 from shapmill.core.errors import InputError, ShapmillError, listing
 from shapmill.core.outputs import Layout
-from shapmill.core.plan import Plan
+from shapmill.core.plan import Plan, Record
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
 from shapmill.core.units import counted
@@ -44,8 +44,7 @@ from shapmill.execution.verification.verifier import Brief, Verifier
 from shapmill.store.log import Log, MemoryLog
 from shapmill.store.manifest import Manifest, Verification
 
-# Given the calls already spent, and a way to get the outputs' layout once it is known.
-MakePlan = Callable[[int, Callable[[], Layout]], Plan]
+MakePlan = Callable[[int, Record], Plan]  # given the calls already spent
 
 
 @dataclass
@@ -121,8 +120,9 @@ class Run:
         early_stop = self.make_early_stop(stored)
         given_up = stored.failed & ~(self.retry_failed | early_stop.essential(stored.tasks))
         # A retry takes the place of its failure, in the budget as in the table.
-        plan = self.make_plan(int((stored.done | given_up).sum()), lambda: recorder.layout)
-        plan.tell(stored.rows(stored.done | given_up, with_values=plan.learns_from_values))
+        plan = self.make_plan(int((stored.done | given_up).sum()), recorder)
+        for rows in stored.row_blocks(stored.done | given_up, plan.learns_from_values):
+            plan.tell(rows)
         if self._leftovers and plan.remaining:
             raise self._leftovers
         _announce(int(stored.done.sum()), plan, self.log)

@@ -1,9 +1,11 @@
 """A simulator's named outputs, and where each lies in a flat row of numbers."""
 
 import math
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, product
+from itertools import accumulate, chain, islice, product
 
 Label = str | int | float
 
@@ -13,7 +15,16 @@ class Axis:
     """One dimension of an array output. An unlabelled one is labelled 0, 1, 2 and so on."""
 
     name: str
-    labels: tuple[Label, ...]
+    labels: Sequence[Label]
+
+    def __post_init__(self) -> None:
+        # A range takes no room in memory, in messages or in a store, however long the axis.
+        plain = range(len(self.labels))
+        is_plain = self.labels == plain or (
+            all(type(label) is int for label in self.labels)
+            and all(map(operator.eq, self.labels, plain))
+        )
+        object.__setattr__(self, "labels", plain if is_plain else tuple(self.labels))
 
 
 @dataclass(frozen=True)
@@ -29,12 +40,13 @@ class Output:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def cell_names(self) -> list[str]:
+    def cell_names(self) -> Iterator[str]:
         """A name for each number, in C order: `gdp`, or `gdp[north, 2020]`."""
         if not self.axes:
-            return [self.name]
-        cells = product(*(axis.labels for axis in self.axes))
-        return [f"{self.name}[{', '.join(map(str, cell))}]" for cell in cells]
+            return iter([self.name])
+        *outer, last = (axis.labels for axis in self.axes)
+        heads = ("".join(f"{label}, " for label in cell) for cell in product(*outer))
+        return (f"{self.name}[{head}{label}]" for head in heads for label in last)
 
 
 @dataclass(frozen=True)
@@ -55,5 +67,8 @@ class Layout:
     def width(self) -> int:
         return sum(output.size for output in self.outputs)
 
-    def column_names(self) -> list[str]:
-        return [name for output in self.outputs for name in output.cell_names()]
+    def column_names(self) -> Iterator[str]:
+        return chain.from_iterable(output.cell_names() for output in self.outputs)
+
+    def column_name(self, column: int) -> str:
+        return next(islice(self.column_names(), column, None))

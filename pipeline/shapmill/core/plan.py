@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from shapmill.core.arrays import Floats
+from shapmill.core.outputs import Layout
+from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
+
+
+class Record(Protocol):
+    """A run's results so far, so that a plan need not keep what it is told."""
+
+    layout: Layout  # of the rows that a plan is told; empty until one has returned
+
+    def table(self) -> Table:
+        """With at least every row that has been told."""
 
 
 class Plan(Protocol):

@@ -12,6 +12,7 @@ from shapmill.core.arrays import Bools, Floats, Ints, Words
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Diagnostics, Failure, Rows, Status, Tasks
 
+VALUES_A_BLOCK = 2**22  # 32 MB, of which an analysis holds a few copies
 _Detail = TypeVar("_Detail")
 
 
@@ -20,15 +21,14 @@ class Table:
     """Rows in the order that they were stored. A failure may be followed by its retry, and a
     row with blanks by an imported one that fills them.
 
-    Values are read by blocks of columns, so that a wide table never has to fit in memory.
+    Values are read by blocks, so that a wide table never has to fit in memory.
     """
 
     tasks: Tasks
     status: NDArray[np.uint8]
     seconds: Floats
     layout: Layout  # empty until a simulation has returned
-    read_columns: Callable[[slice], Floats]
-    block_width: int
+    read: Callable[[Ints | slice, slice], Floats]  # rows and columns; the result is read-only
     failures: Mapping[int, Failure]
     diagnostics: Mapping[int, Diagnostics]
     has_imports: bool = False  # only then can two rows have returned for one task
@@ -53,6 +53,14 @@ class Table:
         failed = are_failures(self.status)
         return np.asarray(failed & _is_last(self.tasks)) if failed.any() else failed
 
+    @property
+    def block_width(self) -> int:
+        """A power of two, like the width of a stored chunk."""
+        return max(8, VALUES_A_BLOCK >> (len(self.status) - 1).bit_length())
+
+    def read_columns(self, columns: slice) -> Floats:
+        return self.read(slice(None), columns)
+
     def column_blocks(self) -> Iterator[slice]:
         for start in range(0, self.layout.width, self.block_width):
             yield slice(start, min(start + self.block_width, self.layout.width))
@@ -62,7 +70,8 @@ class Table:
         scalars = {
             self.layout.columns[o.name].start: o.name for o in self.layout.outputs if not o.axes
         }
-        blocks = (b for b in self.column_blocks() if any(b.start <= c < b.stop for c in scalars))
+        wanted = {column // self.block_width for column in scalars}
+        blocks = (block for number, block in enumerate(self.column_blocks()) if number in wanted)
         blank = (
             b.start + np.flatnonzero(np.isnan(self.read_columns(b)).all(axis=0)) for b in blocks
         )
@@ -79,16 +88,26 @@ class Table:
         for name in outputs:
             is_blank[self.layout.columns[name]] = True
         return replace(
-            self, read_columns=lambda at: np.where(is_blank[at], np.nan, self.read_columns(at))
+            self, read=lambda rows, at: np.where(is_blank[at], np.nan, self.read(rows, at))
         )
 
     def rows(self, which: Bools | Ints, with_values: bool = True) -> Rows:
-        status = self.status[which]
-        blocks = self.column_blocks() if with_values else ()
-        values = [np.empty((len(status), 0)), *(self.read_columns(b)[which] for b in blocks)]
         chosen = np.arange(len(self.status))[which]
+        width = self.layout.width * with_values
+        values = self.read(chosen, slice(0, width)) if width else np.empty((len(chosen), 0))
         details = _chosen(self.failures, chosen), _chosen(self.diagnostics, chosen)
-        return Rows(self.tasks[which], status, self.seconds[which], np.hstack(values), *details)
+        return Rows(self.tasks[chosen], self.status[chosen], self.seconds[chosen], values, *details)
+
+    def row_blocks(self, which: Bools | Ints, with_values: bool = True) -> Iterator[Rows]:
+        chosen = np.arange(len(self.status))[which]
+        size = max(
+            1,
+            VALUES_A_BLOCK // self.layout.width
+            if with_values and self.layout.width
+            else len(chosen),
+        )
+        for start in range(0, len(chosen), size):
+            yield self.rows(chosen[start : start + size], with_values)
 
     @classmethod
     def of(cls, rows: Rows, layout: Layout) -> "Table":
@@ -97,8 +116,7 @@ class Table:
             status=rows.status,
             seconds=rows.seconds,
             layout=layout,
-            read_columns=lambda columns: rows.values[:, columns],
-            block_width=max(16, 2**23 // max(1, len(rows))),
+            read=lambda which, columns: rows.values[which, columns],
             failures=rows.failures,
             diagnostics=rows.diagnostics,
         )

@@ -5,6 +5,7 @@ import reprlib
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from shapmill.core.errors import InputError, RunError, listing
 from shapmill.core.masks import ints_from_words
 from shapmill.core.mixer import Mixer
 from shapmill.core.outputs import Layout, Output
+from shapmill.core.table import Table
 from shapmill.core.tasks import Failure, Rows, Status, Tasks
 from shapmill.execution.observation.evidence import Evidence
 from shapmill.execution.runner import Results, Stretch
@@ -44,7 +46,7 @@ class Recorder:
         self.error: Exception | None = None  # they are not
         self.uncommitted: list[Rows] = []
         self._log, self._mixer = log, mixer
-        self.lock = threading.RLock()
+        self.lock, self._committing = threading.RLock(), threading.Lock()
         self._has_news, self._is_closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._commit_regularly, name="shapmill-store")
 
@@ -66,6 +68,12 @@ class Recorder:
     def traces(self) -> NDArray[np.uint8]:
         """Of the rows that have been recorded here."""
         return np.concatenate(self._traces)
+
+    def table(self) -> Table:
+        """With all that has been recorded."""
+        with self._committing:
+            self._commit()
+            return self._log.table()
 
     def raise_if_broken(self, may_hear_more: bool) -> None:
         """A call that is still running may yet turn out to have written the edited file."""
@@ -170,7 +178,7 @@ class Recorder:
                     "any that is undefined. The other results are stored."
                 )
             returned = dict(
-                zip(stretch.ending.column_names()[:200], stretch.values[0].tolist(), strict=False)
+                zip(stretch.ending.column_names(), stretch.values[0, :200].tolist(), strict=False)
             )
             failure = Failure(Status.BAD_OUTPUT, f"It {error}.", output_tail=f"Returned {returned}")
             return self._failed(tasks, stretch, failure)
@@ -205,18 +213,22 @@ class Recorder:
             self._has_news.wait(_HEARTBEAT_SECONDS)
             self._has_news.clear()
             is_last, started = self._is_closing.is_set(), time.monotonic()
-            with self.lock:
-                manifest, parts = self.manifest, list(self.uncommitted)
-            try:
-                self._log.commit(manifest, Rows.join(parts) if parts else None)
-            except Exception as error:
-                self.error = error
-                return
-            with self.lock:
-                del self.uncommitted[: len(parts)]
-            if is_last:
+            with suppress(Exception), self._committing:  # the loop raises it
+                self._commit()
+            if is_last or self.error:
                 return
             self._is_closing.wait(started + _COMMIT_GAP_SECONDS - time.monotonic())
+
+    def _commit(self) -> None:
+        with self.lock:
+            manifest, parts = self.manifest, list(self.uncommitted)
+        try:
+            self._log.commit(manifest, Rows.join(parts) if parts else None)
+        except Exception as error:
+            self.error = error
+            raise
+        with self.lock:
+            del self.uncommitted[: len(parts)]
 
 
 def _brief(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """The result as an xarray Dataset: a variable for each output, with its own axes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import xarray as xr
 
@@ -12,7 +14,7 @@ def as_dataset(decomposition: Decomposition) -> xr.Dataset:
     """Each variable has the dimensions (statistic, group, *the output's axes)."""
     outputs = [attribution.output.name for attribution in decomposition.attributions]
     keys, groups = statistic_names(decomposition), decomposition.groups
-    labels: dict[str, tuple[Label, ...]] = {}
+    labels: dict[str, Sequence[Label]] = {}
     parent = unused("parent", outputs)
 
     def dimension(axis: Axis, owner: str = "") -> str:

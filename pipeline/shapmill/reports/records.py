@@ -1,5 +1,6 @@
 """The result as plain dicts and lists, which is also its JSON."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -92,7 +93,7 @@ def _failure(failed: FailedSimulation) -> dict[str, Any]:
     }
 
 
-def _labels(labels: tuple[object, ...]) -> list[object]:
+def _labels(labels: Sequence[object]) -> list[object]:
     """An infinite label, such as a last bin's edge, is text, since JSON has no such number."""
     return [
         str(label) if isinstance(label, float) and not np.isfinite(label) else label

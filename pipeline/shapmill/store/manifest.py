@@ -66,7 +66,10 @@ def write_manifest(store: Path, manifest: Manifest) -> None:
 
 def root_attributes(manifest: Manifest) -> dict[str, Any]:
     outputs = [
-        {"name": output.name, "axes": [vars(axis) for axis in output.axes]}
+        {
+            "name": output.name,
+            "axes": [{"name": axis.name, "labels": list(axis.labels)} for axis in output.axes],
+        }
         for output in manifest.layout.outputs
     ]
     return {"shapmill_format": FORMAT, "groups": manifest.bits, "outputs": outputs}

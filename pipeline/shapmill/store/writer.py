@@ -207,7 +207,7 @@ def _filled(rows: Rows, width: int) -> Floats:
 
 
 def _column_names(layout: Layout) -> NDArray[Any]:
-    return np.array(layout.column_names(), dtype=object)
+    return np.array(list(layout.column_names()), dtype=object)
 
 
 def _records(rows: Rows, first_row: int) -> NDArray[Any]:

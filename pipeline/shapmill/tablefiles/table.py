@@ -136,7 +136,7 @@ class FileTable:
         return f"{name} (replicate {self.draws[row]})" if self.draws.any() else name
 
     def _disagreement(self, column: int, one: float, other: float) -> str:
-        return f"{self.layout.column_names()[column]} is {one} in one and {other} in the other"
+        return f"{self.layout.column_name(column)} is {one} in one and {other} in the other"
 
 
 def details_of(rows: Rows) -> Details:

@@ -19,7 +19,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
     """A 0/1 column for each group, the coalition's name, any replicate, the outputs and notes."""
-    path, outputs = Path(path), table.layout.column_names()
+    path, outputs = Path(path), list(table.layout.column_names())
     suffix = path.suffix.lower()
     if suffix not in (*_DELIMITERS, ".xlsx"):
         raise InputError(f"{path} must end in .csv, .tsv or .xlsx.")

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -134,8 +134,8 @@ def _axes(name: str, value: Any, shape: tuple[int, ...], skip: int = 0) -> tuple
     )
 
 
-def _labels(labels: Iterable[Any]) -> tuple[Label, ...]:
-    return tuple(labels) if isinstance(labels, range) else tuple(map(_label, labels))
+def _labels(labels: Iterable[Any]) -> Sequence[Label]:
+    return labels if isinstance(labels, range) else tuple(map(_label, labels))
 
 
 def _label(label: Any) -> Label:

@@ -99,7 +99,7 @@ class Reruns:
     def describe(self, row: Known, one: Floats, other: Floats) -> str:
         """Such as `Labour+Trade gave gdp = 1.2 and then 1.3`."""
         column = int(self.compare(one, other).differs.argmax())
-        cell = self.layout.column_names()[column]
+        cell = self.layout.column_name(column)
         return f"{self.name(row)} gave {cell} = {one[column]:.8g} and then {other[column]:.8g}"
 
     def _compete(self, probes: Sequence[Probe]) -> bool:

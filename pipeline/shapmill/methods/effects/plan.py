@@ -1,12 +1,11 @@
 """Round after round, until the budget is spent or the intervals are narrow enough."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from shapmill.core.errors import InputError
-from shapmill.core.outputs import Layout
+from shapmill.core.plan import Record
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
 from shapmill.methods.effects.columns import LEAST_ROUNDS, Columns
@@ -33,12 +32,12 @@ def rounds_allowed(width: int, budget: int | None, has_tolerance: bool) -> int:
 @dataclass(frozen=True)
 class Tolerance:
     rounds: Rounds
-    layout: Callable[[], Layout]
+    record: Record
     tolerance: float
 
     def ends_run(self, rows: Rows) -> bool:
         """When more rounds are of no use. They mend no gap, but may show a rare event."""
-        columns = Columns(Table.of(rows, self.layout()), self.rounds)
+        columns = Columns(Table.of(rows, self.record.layout), self.rounds)
         if columns.unvaried:
             return False
         does_vary = False

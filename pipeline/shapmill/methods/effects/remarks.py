@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from shapmill.core.arrays import Bools, Floats
 from shapmill.core.errors import listing
-from shapmill.core.outputs import Output
+from shapmill.core.outputs import Layout, Output
 from shapmill.core.units import counted
 from shapmill.methods.effects.columns import LEAST_ROUNDS, Columns, Finding
 from shapmill.study.effects.inputs import Inputs
@@ -73,7 +73,7 @@ def on_output(columns: Columns, output: Output, findings: Sequence[Finding]) -> 
 
     def subject(state: str) -> str:
         others = states.count(state) - 1
-        name = output.cell_names()[states.index(state)]
+        name = Layout((output,)).column_name(states.index(state))
         return f"{name} (like {counted(others, 'other cell')})" if others else name
 
     yield from (f"{subject(state)} {text}" for state, text in _STATES.items() if state in states)

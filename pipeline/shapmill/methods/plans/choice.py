@@ -1,12 +1,11 @@
 """Choosing a study's plan from what the user asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shapmill.core.errors import InputError
 from shapmill.core.masks import MAX_DENSE_GROUPS
-from shapmill.core.outputs import Layout
-from shapmill.core.plan import Design, Plan
+from shapmill.core.plan import Design, Plan, Record
 from shapmill.core.units import counted
 from shapmill.methods.owen import coalition_count
 from shapmill.methods.plans.adaptive import AdaptivePlan
@@ -84,9 +83,9 @@ def choose_plan(
     effort: Effort,
     retried: Sequence[int],
     spent: int,
-    layout: Callable[[], Layout],
+    record: Record,
 ) -> Plan:
-    """`spent` calls are stored, and the layout is known once one has returned.
+    """`spent` calls are stored.
 
     `retried` are masks that failed, which must run again whether or not a design would pick them.
     """
@@ -105,12 +104,12 @@ def choose_plan(
         if narrows:
             from shapmill.methods.bounds.narrowing import NarrowingDesign
 
-            return NarrowingDesign(comparison.n_groups, lambda: analysis.assumptions(layout()))
+            return NarrowingDesign(comparison.n_groups, lambda: analysis.assumptions(record.layout))
         from shapmill.methods.surrogate.design import SurrogateDesign
 
         return SurrogateDesign(comparison.n_groups, analysis.seed)
 
-    goal = Precision(analysis, layout, effort.tolerance, effort.until_ranked, by_bounds=narrows)
+    goal = Precision(analysis, record, effort.tolerance, effort.until_ranked, by_bounds=narrows)
     plan = AdaptivePlan(
         analysis.comparisons,
         make_design,

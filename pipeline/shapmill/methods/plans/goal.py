@@ -1,13 +1,12 @@
 """Stopping once the report would be precise enough."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from shapmill.core.arrays import Bools
 from shapmill.core.decomposition import Decomposition
-from shapmill.core.outputs import Layout
+from shapmill.core.plan import Record
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
 from shapmill.methods.bounds.result import Bounds
@@ -29,7 +28,7 @@ class Precision:
     """
 
     analysis: Analysis
-    layout: Callable[[], Layout]
+    record: Record
     tolerance: float | None
     until_ranked: bool
     by_bounds: bool
@@ -46,7 +45,7 @@ class Precision:
     def is_met(self, rows: Rows) -> bool:
         if not rows.done.any():
             return False
-        table = with_derived(Table.of(rows, self.layout()), self.analysis)
+        table = with_derived(Table.of(rows, self.record.layout), self.analysis)
         games = [Game.of(table, each, self.analysis.spec) for each in self.analysis.comparisons]
         return all(map(self._is_met_in, games))
 

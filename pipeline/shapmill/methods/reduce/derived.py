@@ -52,6 +52,5 @@ def _extended(table: Table, formula: Formula) -> Table:
     return replace(
         table,
         layout=Layout((*table.layout.outputs, output)),
-        read_columns=read_columns,
-        block_width=max(table.block_width, 16),
+        read=lambda rows, columns: read_columns(columns)[rows],
     )
