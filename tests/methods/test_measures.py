@@ -6,7 +6,8 @@ from math import factorial
 import numpy as np
 import pytest
 
-from shapmill.methods.measures import LEVELS_AT_A_TIME, measures
+from shapmill.core.decomposition import VALUES_IN_CACHE
+from shapmill.methods.measures import measures
 
 
 def members(n_groups):
@@ -58,7 +59,7 @@ def test_a_three_way_term_is_shared_by_its_pairs_and_the_rest_get_exactly_zero(s
 
 
 def test_columns_stay_apart_across_blocks():
-    factors = np.arange(1.0, LEVELS_AT_A_TIME // 64 * 2 + 8)
+    factors = np.arange(1.0, VALUES_IN_CACHE // 64 * 2 + 8)
     game = np.random.default_rng(0).normal(size=(64, 1))
     one, many = measures(game), measures(game * factors)
     for name, array in vars(many).items():

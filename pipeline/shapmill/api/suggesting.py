@@ -12,11 +12,11 @@ from shapmill.core.arrays import Bools
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words, words_from_ints
 from shapmill.core.mixer import Parameters
-from shapmill.core.outputs import Layout
 from shapmill.core.table import Table, first_appearances
 from shapmill.core.tasks import Tasks
 from shapmill.methods.bounds.narrowing import worth_most
 from shapmill.methods.plans.listed import exact_masks
+from shapmill.methods.plans.told import ColumnSample
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.game import Game
 from shapmill.study.mixes import Mixes, switch_names
@@ -42,39 +42,43 @@ def next_coalitions(
         raise InputError(f"{store} holds random draws of inputs. Raise --budget to add to it.")
     table, analysis = snapshot.table, analysis_of(snapshot.manifest, assume=assume)
     failed = dict.fromkeys(ints_from_words(table.tasks.masks[table.failed]))
-    blanks = _blanks(table)
+    blanks, is_filled = _blanks(table)
     mixes, names = Mixes(analysis.spec), switch_names(analysis.spec)
     paths = [path for paths in analysis.spec.paths.values() for path in paths]
 
     def suggestion(mask: int) -> Suggestion:
         parameters = mixes.parameters(mask)
         shown = {dotted(path): value_at(parameters, path) for path in paths}
-        lacks = _outputs_at(table.layout, blanks[mask]) if mask in blanks else []
+        lacks = _lacking(table, blanks[mask], is_filled) if mask in blanks else []
         return Suggestion(coalition_name(mask, names), shown, mask in failed, lacks)
 
     masks = dict.fromkeys([*_untried(table, analysis, count), *blanks, *failed])
     return [suggestion(mask) for mask in list(masks)[:count]]
 
 
-def _blanks(table: Table) -> dict[int, Bools]:
-    """For each imported coalition that lacks any, which of the columns that others have.
+def _blanks(table: Table) -> tuple[dict[int, list[int]], Bools]:
+    """Each coalition's imported rows that lack a column which others have; and those columns.
 
-    A simulator's NaN is not among them, since another run would give it again.
+    A simulator's NaN is no blank, since another run would give it again.
     """
-    if not table.imported.any():
-        return {}
-    rows = table.rows(table.done)
-    is_blank = np.isnan(rows.values)
-    is_blank &= table.imported[table.done, None] & ~is_blank.all(axis=0)
-    spoilt = is_blank.any(axis=1)
-    blanks: dict[int, Bools] = {}
-    for mask, row in zip(ints_from_words(rows.tasks.masks[spoilt]), is_blank[spoilt], strict=True):
-        blanks[mask] = row | blanks.get(mask, False)
-    return blanks
+    done = np.flatnonzero(table.done)
+    is_spoilt, is_filled = np.zeros(len(done), np.bool_), np.zeros(table.layout.width, np.bool_)
+    for block in table.column_blocks() if table.imported.any() else ():
+        is_blank = np.isnan(table.read(done, block))
+        is_filled[block] = ~is_blank.all(axis=0)
+        is_spoilt |= (is_blank & is_filled[block]).any(axis=1)
+    spoilt = done[is_spoilt & table.imported[done]]
+    blanks: dict[int, list[int]] = {}
+    for mask, row in zip(ints_from_words(table.tasks.masks[spoilt]), spoilt.tolist(), strict=True):
+        blanks.setdefault(mask, []).append(row)
+    return blanks, is_filled
 
 
-def _outputs_at(layout: Layout, columns: Bools) -> list[str]:
-    return [name for name, span in layout.columns.items() if columns[span].any()]
+def _lacking(table: Table, rows: list[int], is_filled: Bools) -> list[str]:
+    is_blank = np.zeros_like(is_filled)
+    for block in table.row_blocks(np.array(rows)):
+        is_blank |= np.isnan(block.values).any(axis=0) & is_filled
+    return [name for name, span in table.layout.columns.items() if is_blank[span].any()]
 
 
 def _untried(table: Table, analysis: Analysis, count: int) -> list[int]:
@@ -85,11 +89,13 @@ def _untried(table: Table, analysis: Analysis, count: int) -> list[int]:
         is_new = first_appearances(tasks, after=table.tasks[table.done | table.failed])
         return ints_from_words(masks[is_new][:count])
     game = Game.of(table, comparison, analysis.spec)
-    if not table.layout.outputs:
-        levels, assumptions = np.empty((len(game.coalitions), 0)), []
-    else:
-        levels = game.levels(slice(0, table.layout.width))[: game.replicates].mean(axis=0)
-        assumptions = list(analysis.assumptions(table.layout))
+    sample = ColumnSample(analysis, lambda: table.layout, by_bounds=bool(analysis.assumed))
+    for rows in table.row_blocks(table.done | table.failed):
+        if sample.of(rows.values).size:
+            break
+    columns = list(map(game.column_reader(), sample.columns.tolist()))
+    levels = np.reshape(columns, (len(columns), len(game.coalitions))).T
+    assumptions = sample.assumptions() if table.layout.outputs else []
     if analysis.assumed or not assumptions or comparison.n_groups <= _MOST_GROUPS_TO_FINISH:
         chosen = worth_most(game.coalitions, levels, comparison.n_groups, assumptions, count)
     else:

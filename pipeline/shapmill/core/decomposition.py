@@ -1,14 +1,19 @@
 """The answer, as plain data that every report is made from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shapmill.core.arrays import Floats, Ints
+import numpy as np
+
+from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.core.outputs import Output
 from shapmill.core.tasks import Failure
 
 Standing = Literal["exact", "partial", "infeasible"]
+
+VALUES_IN_CACHE = 2**16  # a piece this large is passed over again and again at little cost
+MOST_SUGGESTED = 10_000  # cells or labels, among which a mistyped one is looked for
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Attribution:
     measures: Mapping[str, Floats] = field(default_factory=dict)
     measure_intervals: Mapping[str, Floats] = field(default_factory=dict)
     interactions: Floats | None = None  # (top groups, top groups, *shape); NaN on the diagonal
+    is_too_large_for_detail: bool = False  # which is why it has no measures or interactions
     convergence: Convergence | None = None
     notes: tuple[str, ...] = ()  # whole sentences: diagnostics, conflicts, what is settled
 
@@ -76,3 +82,21 @@ class Decomposition:
     provenance: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     warned: int = 0  # of the simulations that returned
+
+
+def pieces(width: int, height: int, least: int = 1) -> list[slice]:
+    """The columns of an array, in runs of at least `least` that otherwise fit in the cache."""
+    step = max(least, VALUES_IN_CACHE // height)
+    return [slice(start, start + step) for start in range(0, width, step)]
+
+
+def anywhere(test: Callable[[Floats], Bools], array: Floats) -> bool:
+    """`test(array).any()`, without a temporary as large as the array."""
+    if array.size <= VALUES_IN_CACHE:
+        return bool(test(array).any())
+    runs = np.nditer(array, ["external_loop", "buffered"], buffersize=VALUES_IN_CACHE)
+    return any(test(np.asarray(run)).any() for run in runs)
+
+
+def is_blank(array: Floats) -> bool:
+    return not anywhere(lambda run: ~np.isnan(run), array)

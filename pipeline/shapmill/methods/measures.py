@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapmill.core.arrays import Floats
+from shapmill.core.decomposition import pieces
 from shapmill.methods.exact import size_weights, steps
 
-LEVELS_AT_A_TIME = 2**16  # a block of columns this large is passed over within the cache
+MOST_FIGURES = 2**26  # for one output: 0.5 GB
 LONG_ROW = 2**10  # numpy reduces across rows quickly only when they are about this long
 
 
@@ -26,15 +27,17 @@ class Measures:
         return {name: array for name, array in vars(self).items() if name != "interactions"}
 
 
+def are_too_many(n_groups: int, cells: int) -> bool:
+    return (n_groups**2 + 4 * n_groups) * cells > MOST_FIGURES
+
+
 def measures(levels: Floats) -> Measures:
     """The measures of a table shaped (2**n, columns), whose row is the mask."""
     n_groups, n_columns = len(levels).bit_length() - 1, levels.shape[1]
     least, most = np.empty((2, n_groups, n_columns))
     interactions = np.empty((n_groups, n_groups, n_columns))
     weights = _interaction_weights(n_groups)
-    width = max(1, LEVELS_AT_A_TIME // len(levels))
-    for start in range(0, n_columns, width):
-        columns = slice(start, start + width)
+    for columns in pieces(n_columns, len(levels)):
         block = np.ascontiguousarray(levels[:, columns])
         for group in range(n_groups):
             least[group, columns], most[group, columns] = _extremes(steps(block, group))

@@ -6,7 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from shapmill.core.arrays import Floats
-from shapmill.core.decomposition import Attribution, Convergence, Decomposition, Group
+from shapmill.core.decomposition import (
+    MOST_SUGGESTED,
+    Attribution,
+    Convergence,
+    Decomposition,
+    Group,
+    anywhere,
+    pieces,
+)
 from shapmill.core.errors import InputError, listing, suggest
 from shapmill.core.outputs import Axis, Label, Output
 
@@ -48,8 +56,7 @@ def _index_named(output: Output, name: str) -> Index:
         _readings(output.axes, labels.replace("->", "\N{RIGHTWARDS ARROW}"))
     )
     if not found:
-        hint = suggest(name, output.cell_names())
-        raise InputError(f"{output.name!r} has no cell {name!r}. {hint}")
+        raise InputError(f"{output.name!r} has no cell {name!r}. {_hint(output, name)}")
     whole = [index for index in found if slice(None) not in index]
     if len(found) > 1 and not whole:
         axes = listing(axis.name for axis in output.axes)
@@ -57,6 +64,13 @@ def _index_named(output: Output, name: str) -> Index:
             f"{name!r} fits more than one of the axes {axes}. Put the axis's name before its label."
         )
     return (whole or found)[0]
+
+
+def _hint(output: Output, name: str) -> str:
+    if output.size <= MOST_SUGGESTED:
+        return suggest(name, output.cell_names())
+    first, last = (labels_at(output, (end,) * len(output.axes)) for end in (0, -1))
+    return f"Its cells run from {output.name}[{first}] to {output.name}[{last}]."
 
 
 def _readings(axes: Sequence[Axis], labels: str) -> Iterator[Index]:
@@ -117,15 +131,18 @@ def magnitudes(attribution: Attribution) -> Floats:
     numbers = attribution.value
     if not has_numbers(numbers) and attribution.bounds is not None:
         numbers = attribution.bounds
-    sizes = np.where(np.isfinite(numbers), np.abs(numbers), 0.0)
-    return np.asarray(sizes.reshape(-1, *attribution.output.shape).sum(axis=0))
+    flat, sizes = numbers.reshape(-1, attribution.output.size), np.empty(attribution.output.size)
+    for cells in pieces(len(sizes), len(flat)):
+        sizes[cells] = np.where(np.isfinite(flat[:, cells]), np.abs(flat[:, cells]), 0).sum(axis=0)
+    return sizes.reshape(attribution.output.shape)
 
 
 def spread(sizes: Floats, most: int) -> list[tuple[int, ...]]:
     """Up to `most` cells, evenly spaced among those whose size matters."""
     flat = sizes.ravel()
     matters = flat >= NEGLIGIBLE * flat.max()
-    matters[np.argsort(-flat, kind="stable")[:most]] = True
+    for _ in range(min(most, len(flat)) - np.count_nonzero(matters)):
+        matters[np.argmax(~matters & (flat == flat.max(where=~matters, initial=0)))] = True
     found = np.flatnonzero(matters)
     places = np.linspace(0, len(found) - 1, min(len(found), most)).round().astype(int)
     return [_index(at, sizes.shape) for at in found[places]]
@@ -145,7 +162,7 @@ def is_estimate(attribution: Attribution) -> bool:
 
 
 def has_numbers(array: Floats | None) -> bool:
-    return array is not None and bool(np.isfinite(array).any())
+    return array is not None and anywhere(np.isfinite, array)
 
 
 def top_rows(groups: Sequence[Group]) -> list[int]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from shapmill.core.arrays import Floats
-from shapmill.core.decomposition import Attribution, Decomposition
+from shapmill.core.decomposition import Attribution, Decomposition, anywhere, is_blank
 from shapmill.reports import wording
 from shapmill.reports.by_cell import Cell, by_cell
 from shapmill.reports.digits import Digits
@@ -91,6 +91,8 @@ class OutputTables:
         table = self._values()
         if detail and not self.attribution.measures and any(depths(self.decomposition.groups)):
             return replace(table, legend=[*table.legend, wording.NO_NESTED_DETAIL])
+        if detail and self.attribution.is_too_large_for_detail:
+            return replace(table, notes=[*table.notes, wording.TOO_LARGE_FOR_DETAIL])
         return table
 
     def others(self, *, detail: bool) -> list[Table]:
@@ -144,8 +146,9 @@ class OutputTables:
         groups = self.decomposition.groups
         names = [groups[row].name for row in top_rows(groups)]
         first, second = np.triu_indices(len(names), 1)
-        pairs = np.asarray(self.attribution.interactions)[first, second].reshape(len(first), -1)
-        strength = np.nan_to_num(np.abs(pairs)).max(axis=1)
+        every = np.asarray(self.attribution.interactions)
+        pairs = [every[pair] for pair in zip(first, second, strict=True)]
+        strength = np.array([np.nan_to_num(np.abs(pair)).max() for pair in pairs])
         strongest = np.argsort(-strength, kind="stable")[:MOST_PAIRS]
         first, second = first[strongest], second[strongest]
 
@@ -247,7 +250,7 @@ class OutputTables:
     def _shows_bounds(self) -> bool:
         """Not on a full table, where they are the values, nor wholly open beside estimates."""
         whole = self.attribution
-        if whole.status == "exact" or whole.bounds is None or np.isnan(whole.bounds).all():
+        if whole.status == "exact" or whole.bounds is None or is_blank(whole.bounds):
             return False
         return has_numbers(whole.bounds) or not has_numbers(whole.value)
 
@@ -265,7 +268,7 @@ class OutputTables:
         whole = self.attribution
         if whole.bounds is not None and self._shows_bounds:
             yield wording.BOUNDS
-            if np.isinf(whole.bounds).any():
+            if anywhere(np.isinf, whole.bounds):
                 yield wording.OPEN_BOUNDS
             if has_numbers(whole.min_norm):
                 yield wording.MIN_NORM

@@ -18,6 +18,10 @@ NO_NESTED_DETAIL = (
     "Nested groups have no other measures or interactions. For those of the outermost groups, "
     "report with --groups and a file that lists just them."
 )
+TOO_LARGE_FOR_DETAIL = (
+    "An output this large has no other measures or interactions. For those, derive a part or a "
+    'summary of it, as in --derive "x[0]" or --derive "mean(x)" for an output x.'
+)
 BY_CELL = "For the shares and levels of an array's cells, see the CSV report."
 NO_MEMBERS = "An array's table shows the members of nests only in detail."
 NO_INTERVAL = "The estimates have no intervals: their error is unknown."

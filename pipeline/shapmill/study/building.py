@@ -16,7 +16,7 @@ from shapmill.study.parameters import (
     path_to_set,
     tables_above,
 )
-from shapmill.study.spec import BASELINE, Spec, scenario_title
+from shapmill.study.spec import BASELINE, MOST_REPLICATES, Spec, scenario_title
 
 
 def build_spec(
@@ -80,6 +80,11 @@ def _pairs(compare: str | Sequence[Sequence[str]], names: list[str]) -> list[lis
 
 
 def _check_draws(spec: Spec) -> None:
+    if spec.replicates > MOST_REPLICATES:
+        raise InputError(
+            f"replicates is {spec.replicates:,}, and the limit is {MOST_REPLICATES:,}. "
+            "Start with a few: raising it later adds to the store."
+        )
     names = [spec.baseline_name, *spec.scenarios]
     for name, draws in spec.parameter_draws.items():
         if name not in names:

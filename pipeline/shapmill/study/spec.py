@@ -7,6 +7,7 @@ from typing import Any
 
 from shapmill.core.encoding import decode, encode
 from shapmill.core.errors import listing
+from shapmill.core.masks import MAX_DENSE_GROUPS
 from shapmill.core.mixer import Parameters
 from shapmill.study.grouping import Grouping
 from shapmill.study.outline import Outline, differences, outline_of
@@ -20,6 +21,7 @@ from shapmill.study.parameters import (
 from shapmill.study.replaced_tables import as_merged
 
 BASELINE, COUNTERFACTUAL = "baseline", "counterfactual"
+MOST_REPLICATES = 2**MAX_DENSE_GROUPS // 2  # the exact limit, spent on one group
 _MERGES = "merges_tables"  # a record without this key is from when a table could replace another
 
 
@@ -47,6 +49,10 @@ class Spec:
     @property
     def n_parameter_draws(self) -> int:
         return max(map(len, self.parameter_draws.values()), default=0)
+
+    @property
+    def n_draws(self) -> int:
+        return self.replicates + self.n_parameter_draws
 
     @property
     def draws(self) -> list[int]:

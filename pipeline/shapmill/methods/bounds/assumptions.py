@@ -1,13 +1,16 @@
 """What is assumed of the coalitions that have not been simulated."""
 
 import math
-from collections.abc import Mapping
+from bisect import bisect
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Bools, Floats
+from shapmill.core.decomposition import MOST_SUGGESTED
 from shapmill.core.errors import InputError, suggest
 from shapmill.core.outputs import Layout
 
@@ -82,15 +85,43 @@ class Assumed:
     def __bool__(self) -> bool:
         return bool(self.common) or any(self.by_name.values())
 
-    def for_columns(self, layout: Layout) -> list[Assumptions]:
-        cells = [(output.name, cell) for output in layout.outputs for cell in output.cell_names()]
-        names = dict.fromkeys(name for pair in cells for name in pair)
+    def for_columns(
+        self, layout: Layout, columns: Iterable[int] | None = None
+    ) -> list[Assumptions]:
+        """Those of the given columns, or of all."""
+        cells, starts = self._named_cells(layout), [span.start for span in layout.columns.values()]
+        by_output = [self.by_name.get(name, self.common) for name in layout.columns]
+        return [
+            cells.get(column, by_output[bisect(starts, column) - 1])
+            for column in (range(layout.width) if columns is None else columns)
+        ]
+
+    def covers(self, layout: Layout) -> Bools:
+        """Whether anything is assumed of each column."""
+        by_output = [bool(self.by_name.get(name, self.common)) for name in layout.columns]
+        covered = np.repeat(by_output, [output.size for output in layout.outputs])
+        for column, assumptions in self._named_cells(layout).items():
+            covered[column] = bool(assumptions)
+        return covered
+
+    def _named_cells(self, layout: Layout) -> dict[int, Assumptions]:
+        """Cells' names are slow to make, so only an output that has one named is searched."""
+        named = {
+            column: cell
+            for output in layout.outputs
+            if output.axes and any(name.startswith(f"{output.name}[") for name in self.by_name)
+            for column, cell in enumerate(output.cell_names(), layout.columns[output.name].start)
+            if cell in self.by_name
+        }
+        known = {*layout.columns, *named.values()}
         for name in self.by_name:
-            if name not in names:
+            if name not in known:
+                offered = (
+                    chain([output.name], islice(output.cell_names(), MOST_SUGGESTED))
+                    for output in layout.outputs
+                )
                 raise InputError(
                     f"[assume.outputs] names {name!r}, which is not an output. "
-                    + suggest(name, names)
+                    + suggest(name, chain.from_iterable(offered))
                 )
-        return [
-            self.by_name.get(cell, self.by_name.get(output, self.common)) for output, cell in cells
-        ]
+        return {column: self.by_name[cell] for column, cell in named.items()}

@@ -1,13 +1,15 @@
 """Sentences on what bounds settle, and on what could be assumed when nothing is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats
+from shapmill.core.decomposition import VALUES_IN_CACHE
 from shapmill.core.errors import listing
 from shapmill.methods.bounds.assumptions import FALLING, RISING
-from shapmill.methods.bounds.known import Column
+from shapmill.methods.bounds.known import Coalitions, Column
 from shapmill.methods.bounds.pairs import MAX_COMPARED, PairSearch
 
 
@@ -34,14 +36,18 @@ def settled_in_cells(limits: Floats) -> str:
     return f"The sign is settled for {signed.sum():,} of {signed.size:,} values."
 
 
-def not_contradicted(columns: Sequence[Column]) -> list[str]:
+def not_contradicted(cells: Callable[[], Iterator[Column]]) -> list[str]:
     """The simple assumptions that every cell of an output has obeyed so far."""
-    columns = [column for column in columns if np.count_nonzero(column.known) > 1]
-    if not columns:
+
+    def columns() -> Iterator[Column]:
+        return (column for column in cells() if np.count_nonzero(column.known) > 1)
+
+    coalitions, least, most = None, np.inf, -np.inf
+    for column in columns():
+        coalitions, least = column.coalitions, min(least, column.origin)
+        most = max(most, column.origin + np.nanmax(column.levels))
+    if coalitions is None:
         return []
-    coalitions = columns[0].coalitions
-    least = min(column.origin for column in columns)
-    most = max(column.origin + np.nanmax(column.levels) for column in columns)
     searches = {
         word: PairSearch(coalitions, np.array([span] * coalitions.n_groups))
         for word, span in (("increasing", RISING), ("decreasing", FALLING))
@@ -50,21 +56,22 @@ def not_contradicted(columns: Sequence[Column]) -> list[str]:
         f'monotone = "{word}"'
         + ("" if search.exhaustive else f" (on single steps and {MAX_COMPARED:,} coalitions)")
         for word, search in searches.items()
-        if not any(search.find(column) for column in columns)
-    ] or _monotone_groups(columns)
+        if not any(search.find(column) for column in columns())
+    ] or _monotone_groups(coalitions, columns())
     options.append(f"a range that covers {least:.6g} to {most:.6g}")
     return [f"The data so far do not contradict: {'; '.join(options)}. That is no proof."]
 
 
-def _monotone_groups(columns: Sequence[Column]) -> list[str]:
-    coalitions = columns[0].coalitions
-    levels = np.column_stack([column.levels for column in columns])
-    rounding = np.array([column.rounding for column in columns])
+def _monotone_groups(coalitions: Coalitions, columns: Iterator[Column]) -> list[str]:
     rises, falls = np.zeros((2, coalitions.n_groups), dtype=bool)
-    for group in range(coalitions.n_groups):
-        below, above = coalitions.neighbours(group)
-        steps = levels[above] - levels[below]
-        rises[group], falls[group] = (steps > rounding).any(), (steps < -rounding).any()
+    while some := list(islice(columns, max(8, VALUES_IN_CACHE // len(coalitions)))):
+        levels = np.column_stack([column.levels for column in some])
+        rounding = np.array([column.rounding for column in some])
+        for group in range(coalitions.n_groups):
+            below, above = coalitions.neighbours(group)
+            steps = levels[above] - levels[below]
+            rises[group] |= (steps > rounding).any()
+            falls[group] |= (steps < -rounding).any()
     return [
         f'monotone "{word}" for {_names(coalitions.groups, which)}'
         + (" (each taken alone)" if which.sum() > 1 else "")

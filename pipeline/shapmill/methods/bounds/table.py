@@ -1,12 +1,13 @@
 """Bounds and minimum norm solutions for every output of a partial table."""
 
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 
 from shapmill.core.arrays import Floats, Words
+from shapmill.core.decomposition import is_blank
 from shapmill.core.outputs import Layout, Output
 from shapmill.methods.bounds import remarks
 from shapmill.methods.bounds.assumptions import Assumed, Assumptions
@@ -18,11 +19,12 @@ from shapmill.methods.bounds.result import Bounds
 SOLVER_SECONDS = 60.0
 MIN_NORM_SHARE = 1 / 3  # of those seconds again, once all bounds are known
 MAX_NAMED_CELLS = 3
+MOST_UNASSUMED_CELLS = 1024  # bounds on these only yield hints, and go cell by cell
 
 
 def bound_table(
     masks: Words,
-    values: Floats,
+    values: Floats | Callable[[int], Floats],
     layout: Layout,
     assumed: Assumed,
     *,
@@ -31,107 +33,127 @@ def bound_table(
 ) -> dict[str, Bounds]:
     """Bounds by output. `masks` are distinct, and NaN in `values` is unknown.
 
+    `values` may be a function that reads a column. A large output with no assumptions is left out.
     All linear programmes together get `seconds`; after that, outer bounds take their place.
     """
     coalitions = Coalitions(masks, assumed.groups)
-    assumptions = assumed.for_columns(layout)
-    cells = [_Cell(coalitions, *each) for each in zip(values.T, assumptions, strict=True)]
+    read = values if callable(values) else values.T.__getitem__
+    is_covered, spans = assumed.covers(layout), layout.columns
+    outputs = [
+        output
+        for output in layout.outputs
+        if output.size <= MOST_UNASSUMED_CELLS or is_covered[spans[output.name]].any()
+    ]
+    columns = [range(layout.width)[spans[output.name]] for output in outputs]
+    assumptions = iter(assumed.for_columns(layout, chain.from_iterable(columns)))
+    every = [
+        _Cells(output, coalitions, read, own, list(islice(assumptions, len(own))))
+        for output, own in zip(outputs, columns, strict=True)
+    ]
     deadline = time.monotonic() + seconds
-    for cell in cells:
-        cell.find_limits(deadline)
+    for cells in every:
+        cells.find_limits(deadline)
     if min_norm:
         deadline = time.monotonic() + seconds * MIN_NORM_SHARE
-        for cell in cells:
-            cell.find_min_norm(deadline)
-    return {
-        output.name: _gather(output, cells[layout.columns[output.name]], assumed.groups)
-        for output in layout.outputs
-    }
+        for cells in every:
+            cells.find_min_norms(deadline)
+    return {cells.output.name: cells.bounds() for cells in every}
 
 
-@dataclass
-class _Cell:
-    """One column of the table, and what has been found out about it."""
+class _Cells:
+    """What has been found out about one output. Levels are read again for each pass."""
 
-    coalitions: Coalitions
-    levels: Floats
-    assumptions: Assumptions
-    limits: Floats = field(init=False)
-    min_norm: Floats = field(init=False)
-    conflict: str | None = None
-    outer_because: str | None = None
-    no_min_norm_because: str | None = None
-
-    def __post_init__(self) -> None:
-        self.column = Column.of(self.coalitions, self.levels)
-        self.limits = np.full((self.coalitions.n_groups, 2), np.nan)
-        self.min_norm = np.full(self.coalitions.n_groups, np.nan)
+    def __init__(
+        self,
+        output: Output,
+        coalitions: Coalitions,
+        read: Callable[[int], Floats],
+        columns: range,
+        assumptions: Sequence[Assumptions],
+    ) -> None:
+        self.output, self._assumptions = output, assumptions
+        self._coalitions, self._read, self._columns = coalitions, read, columns
+        self._limits = np.full((coalitions.n_groups, 2, output.size), np.nan)
+        self._min_norm = np.full((coalitions.n_groups, output.size), np.nan)
+        self._total, self._rounding = np.empty((2, output.size))
+        self._is_assumed = np.array(list(map(bool, assumptions)), dtype=np.bool_)
+        self._is_partial, self._is_refuted = np.zeros((2, output.size), dtype=np.bool_)
+        self._conflicts: dict[int, str] = {}  # the first few
+        self._outer_because: set[str] = set()
+        self._no_min_norm_because: set[str] = set()
 
     def find_limits(self, deadline: float) -> None:
-        try:
-            finding = bound_column(self.column, self.assumptions, deadline)
-        except Contradiction as conflict:
-            self.conflict = str(conflict)
-        else:
-            self.limits, self.outer_because = finding.limits + 0.0, finding.outer_because
-
-    def find_min_norm(self, deadline: float) -> None:
-        if self.assumptions and not self.conflict:
+        for cell, assumptions in enumerate(self._assumptions):
+            column = self._column(cell)
+            self._total[cell], self._rounding[cell] = column.total, column.rounding
+            self._is_partial[cell] = column.missing > 0
             try:
-                self.min_norm = minimum_norm(self.column, self.assumptions, self.limits, deadline)
+                finding = bound_column(column, assumptions, deadline)
+            except Contradiction as conflict:
+                self._is_refuted[cell] = True
+                if len(self._conflicts) < MAX_NAMED_CELLS:
+                    self._conflicts[cell] = str(conflict)
+            else:
+                self._limits[..., cell] = finding.limits + 0.0
+                self._outer_because.update(filter(None, [finding.outer_because]))
+
+    def find_min_norms(self, deadline: float) -> None:
+        for cell in np.flatnonzero(self._is_assumed & ~self._is_refuted).tolist():
+            try:
+                self._min_norm[:, cell] = minimum_norm(
+                    self._column(cell), self._assumptions[cell], self._limits[..., cell], deadline
+                )
             except Unsolved as reason:
-                self.no_min_norm_because = str(reason)
+                self._no_min_norm_because.add(str(reason))
 
-
-def _gather(output: Output, cells: Sequence[_Cell], groups: Sequence[str]) -> Bounds:
-    limits = np.array([cell.limits for cell in cells]).reshape(len(cells), len(groups), 2)
-    min_norm = np.array([cell.min_norm for cell in cells]).T.reshape(len(groups), *output.shape)
-    return Bounds(
-        limits=np.moveaxis(limits, 0, -1).reshape(len(groups), 2, *output.shape),
-        total=np.reshape([cell.column.total for cell in cells], output.shape),
-        min_norm=None if np.isnan(min_norm).all() else min_norm,
-        sharp=not any(cell.outer_because for cell in cells),
-        notes=(*_conflicts(output, cells), *_open(cells), *_progress(cells), *_shortfalls(cells)),
-    )
-
-
-def _conflicts(output: Output, cells: Sequence[_Cell]) -> Iterable[str]:
-    names = zip(output.cell_names(), cells, strict=True)
-    conflicts = [(name, cell.conflict) for name, cell in names if cell.conflict]
-    for name, conflict in conflicts[:MAX_NAMED_CELLS]:
-        where = f" on {name}" if output.axes else ""
-        yield f"The data contradict the assumptions{where}: {conflict}. Relax them, or set slack."
-    if len(conflicts) > MAX_NAMED_CELLS:
-        yield f"In all, {len(conflicts):,} of {len(cells):,} cells contradict them."
-
-
-def _open(cells: Sequence[_Cell]) -> Iterable[str]:
-    unassumed = [cell.column for cell in cells if not cell.assumptions]
-    if any(column.missing for column in unassumed):
-        yield "Nothing is assumed about the missing coalitions, so the bounds are open."
-        yield from remarks.not_contradicted(unassumed)
-
-
-def _progress(cells: Sequence[_Cell]) -> Iterable[str]:
-    bounded = [cell for cell in cells if cell.assumptions and not cell.conflict]
-    if not any(cell.column.missing for cell in bounded):
-        return
-    if all(np.isinf(cell.limits).all() for cell in bounded):
-        yield "The assumptions leave the bounds open; a range would close them."
-    elif len(cells) == 1:
-        # A limit within rounding of 0 must not settle a sign.
-        limits, rounding = cells[0].limits, cells[0].column.rounding
-        snapped = np.where(np.abs(limits) <= rounding, 0.0, limits)
-        yield from remarks.settled(snapped, cells[0].coalitions.groups)
-    else:
-        yield remarks.settled_in_cells(np.stack([cell.limits for cell in cells], axis=-1))
-
-
-def _shortfalls(cells: Sequence[_Cell]) -> Iterable[str]:
-    for reason in sorted({cell.outer_because for cell in cells if cell.outer_because}):
-        yield (
-            f"These are outer bounds, because {reason}: they hold, but may be wider than the "
-            "sharp ones, and a contradiction may go unseen."
+    def bounds(self) -> Bounds:
+        shape = self.output.shape
+        return Bounds(
+            limits=self._limits.reshape(-1, 2, *shape),
+            total=self._total.reshape(shape),
+            min_norm=None if is_blank(self._min_norm) else self._min_norm.reshape(-1, *shape),
+            sharp=not self._outer_because,
+            notes=(*self._contradictions(), *self._open(), *self._progress(), *self._shortfalls()),
         )
-    for reason in sorted({cell.no_min_norm_because for cell in cells if cell.no_min_norm_because}):
-        yield f"The minimum norm solution is left out, because {reason}."
+
+    def _column(self, cell: int) -> Column:
+        return Column.of(self._coalitions, self._read(self._columns[cell]))
+
+    def _contradictions(self) -> Iterable[str]:
+        for cell, conflict in self._conflicts.items():
+            where = f" on {Layout((self.output,)).column_name(cell)}" if self.output.axes else ""
+            yield (
+                f"The data contradict the assumptions{where}: {conflict}. Relax them, or set slack."
+            )
+        if (count := int(self._is_refuted.sum())) > MAX_NAMED_CELLS:
+            yield f"In all, {count:,} of {self.output.size:,} cells contradict them."
+
+    def _open(self) -> Iterable[str]:
+        def unassumed() -> Iterator[Column]:
+            return map(self._column, np.flatnonzero(~self._is_assumed).tolist())
+
+        if (self._is_partial & ~self._is_assumed).any():
+            yield "Nothing is assumed about the missing coalitions, so the bounds are open."
+            yield from remarks.not_contradicted(unassumed)
+
+    def _progress(self) -> Iterable[str]:
+        is_bounded = self._is_assumed & ~self._is_refuted
+        if not (is_bounded & self._is_partial).any():
+            return
+        if np.isinf(self._limits).all(where=is_bounded):
+            yield "The assumptions leave the bounds open; a range would close them."
+        elif self.output.size == 1:
+            # A limit within rounding of 0 must not settle a sign.
+            snapped = np.where(np.abs(self._limits) <= self._rounding, 0.0, self._limits)
+            yield from remarks.settled(snapped[..., 0], self._coalitions.groups)
+        else:
+            yield remarks.settled_in_cells(self._limits)
+
+    def _shortfalls(self) -> Iterable[str]:
+        for reason in sorted(self._outer_because):
+            yield (
+                f"These are outer bounds, because {reason}: they hold, but may be wider than the "
+                "sharp ones, and a contradiction may go unseen."
+            )
+        for reason in sorted(self._no_min_norm_because):
+            yield f"The minimum norm solution is left out, because {reason}."

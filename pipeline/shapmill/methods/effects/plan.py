@@ -6,10 +6,10 @@ import numpy as np
 
 from shapmill.core.errors import InputError
 from shapmill.core.plan import Record
-from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
 from shapmill.methods.effects.columns import LEAST_ROUNDS, Columns
 from shapmill.methods.effects.rounds import Rounds
+from shapmill.methods.plans.told import told_rows
 
 DEFAULT_ROUNDS = 256
 MOST_SIMULATIONS = 2**25
@@ -35,9 +35,9 @@ class Tolerance:
     record: Record
     tolerance: float
 
-    def ends_run(self, rows: Rows) -> bool:
+    def ends_run(self, told: Tasks) -> bool:
         """When more rounds are of no use. They mend no gap, but may show a rare event."""
-        columns = Columns(Table.of(rows, self.record.layout), self.rounds)
+        columns = Columns(told_rows(self.record.table(), told), self.rounds)
         if columns.unvaried:
             return False
         does_vary = False
@@ -51,17 +51,19 @@ class Tolerance:
 class RoundPlan:
     """Simulations in the order of their numbers. With a goal, each stage ends before the next."""
 
+    learns_from_values = False
+
     def __init__(self, rounds: Rounds, most_rounds: int, goal: Tolerance | None = None) -> None:
-        self.learns_from_values = goal is not None
         self._rounds, self._goal = rounds, goal
         self._is_told = np.zeros(most_rounds * rounds.width, dtype=np.bool_)
-        self._rows: list[Rows] = []
+        self._told: list[Tasks] = []
         self._next, self._end = 0, len(self._is_told)
         self._stage_end = min(self._end, _FIRST_CHECK * rounds.width) if goal else self._end
         self._unasked, self._in_flight = self._end, 0
 
     @property
     def remaining(self) -> int:
+        self._advance()
         return self._unasked
 
     def tell(self, rows: Rows) -> None:
@@ -74,12 +76,12 @@ class RoundPlan:
         self._in_flight -= was_asked
         self._unasked -= len(numbers) - was_asked
         if self._goal is not None:
-            self._rows.append(rows)
+            self._told.append(rows.tasks)
             # What an earlier run began is finished first, and counts in the first check.
             self._stage_end = max(self._stage_end, int(numbers.max(initial=0) // width + 1) * width)
-            self._advance(self._goal)
 
     def ask(self, count: int) -> Tasks:
+        self._advance()
         numbers = np.empty(0, dtype=np.int64)
         while len(numbers) < count and self._next < self._stage_end:
             window = self._is_told[self._next : self._stage_end][: max(count, 2**12)]
@@ -91,13 +93,14 @@ class RoundPlan:
         self._in_flight += len(numbers)
         return self._rounds.tasks(numbers)
 
-    def _advance(self, goal: Tolerance) -> None:
-        if self._in_flight or not self._unasked:
+    def _advance(self) -> None:
+        """Not while being told, since the rows of an earlier run come in several blocks."""
+        if self._goal is None or self._in_flight or not self._unasked:
             return
         if not self._is_told[self._next : self._stage_end].all():
             return
-        self._rows = [Rows.join(self._rows)]
-        if goal.ends_run(self._rows[0]):
+        self._told = [Tasks.join(self._told)]
+        if self._goal.ends_run(self._told[0]):
             self._unasked = 0
         else:
             width = self._rounds.width

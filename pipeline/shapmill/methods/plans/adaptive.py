@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from shapmill.core.arrays import Floats
+from shapmill.core.decomposition import is_blank
 from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.core.plan import Design
@@ -18,7 +19,7 @@ from shapmill.study.comparisons import Comparison
 class Goal(Protocol):
     """A reason to stop before the budget is spent."""
 
-    def is_met(self, rows: Rows) -> bool: ...
+    def is_met(self, told: Tasks) -> bool: ...
 
     def next_check(self, coalitions: int) -> int: ...
 
@@ -33,6 +34,8 @@ class _Game:
 class AdaptivePlan:
     """Runs each chosen coalition under every draw, and tells designs the mean over replicates.
 
+    It keeps only the columns that `sample` takes from a block of rows.
+
     Tasks are chosen in rounds whose size depends only on how many results there are, so a serial
     run makes the same choices however its batches happen to be cut.
     """
@@ -43,6 +46,7 @@ class AdaptivePlan:
         self,
         comparisons: list[Comparison],
         make_design: Callable[[Comparison], Design],
+        sample: Callable[[Floats], Floats],
         draws: list[int],
         most: int,
         exact_size: int,
@@ -50,18 +54,19 @@ class AdaptivePlan:
         needs_endpoints: bool = True,
     ) -> None:
         self._games = deque(_Game(each, make_design(each)) for each in comparisons)
-        self._n_bits = comparisons[0].n_bits
+        self._n_bits, self._sample = comparisons[0].n_bits, sample
         self._draws, self._replicates = draws, [draw for draw in draws if draw >= 0]
         self._unspent, self._exact_size, self._goal = most, exact_size, goal
         self._queue: deque[tuple[int, int]] = deque()
         self._in_flight: set[tuple[int, int]] = set()
         self._started: dict[int, dict[int, Floats]] = {}  # coalitions that lack some draws
         self._finished: set[int] = set()
-        self._rows: list[Rows] = []
+        self._told: list[Tasks] = []
         self._has_caught_up = self._is_met = False
         self._checked_at = self._check_at = 0
         is_single = len(comparisons) == 1
         self._essential = comparisons[0].endpoints if needs_endpoints and is_single else ()
+        self._defined: set[int] = set()  # those of them that have given a number
 
     @property
     def remaining(self) -> int:
@@ -77,20 +82,23 @@ class AdaptivePlan:
 
     def tell(self, rows: Rows) -> None:
         if self._goal:
-            self._rows.append(rows)
+            self._told.append(rows.tasks)
         masks, draws = ints_from_words(rows.tasks.masks), rows.tasks.draws.tolist()
         finished = {}
-        for mask, draw, values in zip(masks, draws, rows.values, strict=True):
+        sampled = self._sample(rows.values)
+        for row, (mask, draw) in enumerate(zip(masks, draws, strict=True)):
             self._in_flight.discard((mask, draw))
             if mask in self._finished:
                 continue
             known = self._started.setdefault(mask, {})
-            known[draw] = values
+            known[draw] = sampled[row].copy()  # a view would keep the whole block
+            if mask in self._essential and not is_blank(rows.values[row]):
+                self._defined.add(mask)
             if len(known) >= len(self._draws) and all(draw in known for draw in self._draws):
                 finished[mask] = _mean([known[draw] for draw in self._replicates])
                 self._finished.add(mask)
                 # Without an endpoint, no number of simulations would give a value.
-                if mask in self._essential and all(np.isnan(v).all() for v in known.values()):
+                if mask in self._essential and mask not in self._defined:
                     self._unspent = 0
                 del self._started[mask]
         levels, words = list(finished.values()), words_from_ints(list(finished), self._n_bits)
@@ -158,8 +166,8 @@ class AdaptivePlan:
         # Results that were in flight when the goal was met must not leave it unmet.
         is_due = finished >= self._check_at or (self._is_met and not self._in_flight)
         if self._goal and is_due and finished > self._checked_at:
-            self._rows = [Rows.join(self._rows)]
-            self._is_met = self._goal.is_met(self._rows[0])
+            self._told = [Tasks.join(self._told)]
+            self._is_met = self._goal.is_met(self._told[0])
             self._checked_at, self._check_at = finished, self._goal.next_check(finished)
         return self._is_met
 

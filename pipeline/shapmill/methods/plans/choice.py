@@ -11,6 +11,7 @@ from shapmill.methods.owen import coalition_count
 from shapmill.methods.plans.adaptive import AdaptivePlan
 from shapmill.methods.plans.goal import Precision
 from shapmill.methods.plans.listed import ListedPlan, exact_masks, exact_tasks
+from shapmill.methods.plans.told import ColumnSample
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.sampling.methods import method_named
 from shapmill.methods.surrogate.budget import least_budget
@@ -34,23 +35,33 @@ class Effort:
 
 def exact_size(analysis: Analysis) -> int:
     """The simulations that exact values need; an upper bound when too many to list."""
-    count = sum(coalition_count(each.grouping.nest) for each in analysis.comparisons)
-    if len(analysis.comparisons) > 1 and count <= MOST_EXACT_SIMULATIONS:
+    counts = [coalition_count(each.grouping.nest) for each in analysis.comparisons]
+    count, n_draws = sum(counts), analysis.spec.n_draws
+    if len(counts) > 1 and max(count, max(counts) * n_draws) <= MOST_EXACT_SIMULATIONS:
         count = len(exact_masks(analysis.comparisons))
-    return count * len(analysis.spec.draws)
+    return count * n_draws
 
 
 def check_effort(analysis: Analysis, effort: Effort) -> None:
-    size = exact_size(analysis)
+    size, spec = exact_size(analysis), analysis.spec
     widest = max(comparison.n_groups for comparison in analysis.comparisons)
-    is_nested = analysis.spec.grouping.is_nested
-    if size > MOST_EXACT_SIMULATIONS and (is_nested or not (effort.budget or effort.tolerance)):
-        way_on = f"Estimate instead with --budget, such as --budget {16 * widest}, or --tolerance."
+    is_nested = spec.grouping.is_nested
+    goes_all_the_way = not effort.tolerance and (effort.budget or size) >= size
+    if size > MOST_EXACT_SIMULATIONS and (is_nested or goes_all_the_way):
+        budget = 16 * widest * spec.n_draws
+        most = MOST_EXACT_SIMULATIONS // (size // spec.n_draws) - spec.n_parameter_draws
+        if most > 0 and (is_nested or budget >= size):
+            way_on = f"Lower replicates to {most:,} or fewer."
+        elif is_nested:
+            way_on = "Use smaller nests, or flat groups with --budget."
+        else:
+            way_on = f"Estimate instead with --budget, such as --budget {budget}, or --tolerance."
+        replicated = f" and {spec.replicates:,} replicates" * (spec.replicates > 1)
         raise InputError(
-            f"Exact values for {widest} groups need {size:{',' if size < 1e15 else '.1e'}} "
-            f"simulations, and the limit is {MOST_EXACT_SIMULATIONS:,} "
-            f"({MAX_DENSE_GROUPS} groups). "
-            + ("Use smaller nests, or flat groups with --budget." if is_nested else way_on)
+            f"Exact values for {widest} groups{replicated} need "
+            f"{size:{',' if size < 1e15 else '.1e'}} simulations, "
+            f"and the limit is {MOST_EXACT_SIMULATIONS:,} "
+            f"({MAX_DENSE_GROUPS} groups). {way_on}"
         )
     if effort.until_ranked and not analysis.assumed:
         raise InputError("Only bounds can settle a ranking, so --until-ranked needs [assume].")
@@ -59,7 +70,7 @@ def check_effort(analysis: Analysis, effort: Effort) -> None:
             f"Owen values of nested groups are exact only, and need {size:,} simulations here. "
             "Drop --budget and --tolerance, or estimate with flat groups."
         )
-    least = 2 * len(analysis.spec.draws) if analysis.assumed else _least_to_estimate(analysis)
+    least = 2 * analysis.spec.n_draws if analysis.assumed else _least_to_estimate(analysis)
     if effort.budget is not None and effort.budget < min(least, size):
         raise InputError(
             f"A budget of {effort.budget:,} is too small for {counted(widest, 'group')}. "
@@ -70,12 +81,12 @@ def check_effort(analysis: Analysis, effort: Effort) -> None:
 def least_budget_like(analysis: Analysis, budget: int) -> int:
     """The least that gives the kind of answer that this one does: an estimate, or just bounds."""
     least = _least_to_estimate(analysis)
-    return least if budget >= least else 2 * len(analysis.spec.draws)
+    return least if budget >= least else 2 * analysis.spec.n_draws
 
 
 def _least_to_estimate(analysis: Analysis) -> int:
     least_of = method_named(analysis.method).least_budget if analysis.method else least_budget
-    return sum(least_of(each.n_groups) for each in analysis.comparisons) * len(analysis.spec.draws)
+    return sum(least_of(each.n_groups) for each in analysis.comparisons) * analysis.spec.n_draws
 
 
 def choose_plan(
@@ -98,13 +109,15 @@ def choose_plan(
     if not (effort.has_goal or narrows) and (effort.budget or size) >= size:
         return ListedPlan(exact_tasks(analysis.comparisons, draws), most)
 
+    sample = ColumnSample(analysis, lambda: record.layout, by_bounds=narrows)
+
     def make_design(comparison: Comparison) -> Design:
         if analysis.method:
             return method_named(analysis.method).design(comparison.n_groups, analysis.seed)
         if narrows:
             from shapmill.methods.bounds.narrowing import NarrowingDesign
 
-            return NarrowingDesign(comparison.n_groups, lambda: analysis.assumptions(record.layout))
+            return NarrowingDesign(comparison.n_groups, sample.assumptions)
         from shapmill.methods.surrogate.design import SurrogateDesign
 
         return SurrogateDesign(comparison.n_groups, analysis.seed)
@@ -113,6 +126,7 @@ def choose_plan(
     plan = AdaptivePlan(
         analysis.comparisons,
         make_design,
+        sample.of,
         draws,
         most,
         size,

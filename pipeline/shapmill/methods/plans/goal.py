@@ -7,9 +7,9 @@ import numpy as np
 from shapmill.core.arrays import Bools
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.plan import Record
-from shapmill.core.table import Table
-from shapmill.core.tasks import Rows
+from shapmill.core.tasks import Tasks
 from shapmill.methods.bounds.result import Bounds
+from shapmill.methods.plans.told import told_rows
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.columns import solve
 from shapmill.methods.reduce.derived import with_derived
@@ -42,10 +42,11 @@ class Precision:
         widest = max(comparison.n_groups for comparison in self.analysis.comparisons)
         return n_games * next_checkpoint(widest, -(-coalitions // n_games))
 
-    def is_met(self, rows: Rows) -> bool:
-        if not rows.done.any():
+    def is_met(self, told: Tasks) -> bool:
+        table = told_rows(self.record.table(), told)
+        if not table.done.any():
             return False
-        table = with_derived(Table.of(rows, self.record.layout), self.analysis)
+        table = with_derived(table, self.analysis)
         games = [Game.of(table, each, self.analysis.spec) for each in self.analysis.comparisons]
         return all(map(self._is_met_in, games))
 
@@ -69,18 +70,16 @@ class Precision:
         solution = solve(game, self.analysis, is_brief=True)
         if len(game.coalitions) >= _PATIENCE_A_GROUP * game.comparison.n_groups:
             # Values that are all zero, or undefined, give a tolerance nothing to be a fraction of.
-            levels = game.levels(slice(0, len(columns)))[0]
-            rounding = _ROUNDING * (np.fmax.reduce(levels) - np.fmin.reduce(levels))
-            columns = columns & (np.abs(solution.arrays["value"]).sum(axis=0) > rounding)
+            blocks = (game.levels(block)[0] for block in game.table.column_blocks())
+            ranges = np.concatenate([np.fmax.reduce(b) - np.fmin.reduce(b) for b in blocks])
+            columns = columns & (np.abs(solution.joined("value")).sum(axis=0) > _ROUNDING * ranges)
         return not columns.any() or solution.is_within(tolerance, columns)
 
     def _is_ranked(self, game: Game, bounds: dict[str, Bounds]) -> bool:
         """Only the full table could rank an output that has no assumptions, or contradicts them."""
         layout = game.table.layout
-        assumptions = self.analysis.assumed.for_columns(layout)
-        assumed = (
-            bounds[name] for name, where in layout.columns.items() if any(assumptions[where])
-        )
+        is_covered = self.analysis.assumed.covers(layout)
+        assumed = (bounds[name] for name, span in layout.columns.items() if is_covered[span].any())
         feasible = [each for each in assumed if not each.infeasible]
         return bool(feasible) and all(each.ranking_settled for each in feasible)
 

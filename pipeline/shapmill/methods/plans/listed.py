@@ -3,7 +3,8 @@
 import numpy as np
 
 from shapmill.core.arrays import Words
-from shapmill.core.masks import words_from_ints
+from shapmill.core.errors import InputError
+from shapmill.core.masks import MAX_DENSE_GROUPS, words_from_ints
 from shapmill.core.table import distinct_rows, first_appearances
 from shapmill.core.tasks import Rows, Tasks
 from shapmill.methods import owen
@@ -51,6 +52,11 @@ def _needed_masks(comparison: Comparison) -> Words:
     if comparison.grouping.is_nested:
         needed = owen.needed_coalitions(comparison.grouping.nest)
         return comparison.stored_masks(words_from_ints(needed, comparison.n_groups))
+    if comparison.n_groups > MAX_DENSE_GROUPS:
+        raise InputError(
+            f"The coalitions of {comparison.n_groups} groups are too many to list: the limit is "
+            f"{MAX_DENSE_GROUPS} groups. Let `shapmill run --budget` choose among them."
+        )
     return comparison.stored_masks(by_shapley_weight(comparison.n_groups))
 
 

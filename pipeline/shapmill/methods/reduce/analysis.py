@@ -1,14 +1,16 @@
 """All that a report depends on besides the table. None of it costs a simulation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from shapmill.core.arrays import Bools
 from shapmill.core.errors import InputError, listing
-from shapmill.core.outputs import Layout
+from shapmill.core.outputs import Layout, Output
 from shapmill.methods.bounds.assumptions import Assumed, Assumptions
 from shapmill.methods.bounds.parsing import parse_assume
+from shapmill.methods.measures import are_too_many
 from shapmill.methods.reduce.formula import Formula
 from shapmill.methods.sampling.methods import method_named
 from shapmill.study.comparisons import Comparison, comparisons
@@ -63,9 +65,17 @@ class Analysis:
     def formulas(self) -> list[Formula]:
         return [Formula(name, text) for name, text in self.derive.items()]
 
-    def assumptions(self, simulated: Layout) -> Sequence[Assumptions]:
-        """Those of each simulated column. Raises if they, or a formula, name an unknown output."""
-        outputs = list(simulated.outputs)
+    def is_too_large_for_detail(self, output: Output) -> bool:
+        return are_too_many(len(self.grouping.leaves), output.size * len(self.comparisons))
+
+    def assumptions(self, simulated: Layout, columns: Iterable[int] = ()) -> list[Assumptions]:
+        """Those of some simulated columns. Raises if any, or a formula, name an unknown output."""
+        return self.assumed.for_columns(self._with_derived(simulated), columns)
+
+    def has_assumptions(self, simulated: Layout) -> Bools:
+        return self.assumed.covers(self._with_derived(simulated))[: simulated.width]
+
+    def _with_derived(self, layout: Layout) -> Layout:
         for formula in self.formulas:
-            outputs.append(formula.output(Layout(tuple(outputs))))
-        return self.assumed.for_columns(Layout(tuple(outputs)))[: simulated.width]
+            layout = Layout((*layout.outputs, formula.output(layout)))
+        return layout

@@ -4,53 +4,56 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Floats, Ints
 from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
+from shapmill.core.tasks import Tasks
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.formula import Formula, UndefinedError
 from shapmill.study.mixes import StudyMixer
+from shapmill.study.spec import Spec
 
 
 def with_derived(table: Table, analysis: Analysis) -> Table:
-    """A formula may use those before it."""
+    """A formula may use those before it. It is worked out, and may fail, as the table is read."""
     for formula in analysis.formulas if table.layout.outputs else ():
-        try:
-            table = _extended(table, formula)
-        except UndefinedError as error:
-            task = table.tasks[error.row : error.row + 1]
-            name = StudyMixer(analysis.spec).name(
-                ints_from_words(task.masks)[0], int(task.draws[0])
-            )
-            raise InputError(
-                f"Derived output {formula.name!r} = {formula.text} has no value for coalition "
-                f"{name}, where it needs {error.operation}. Change or remove the formula; no "
-                "simulation has to be rerun."
-            ) from error
+        table = _extended(table, formula, analysis.spec)
     return table
 
 
-def _extended(table: Table, formula: Formula) -> Table:
+def _extended(table: Table, formula: Formula, spec: Spec) -> Table:
     output, width = formula.output(table.layout), table.layout.width
 
     def read_returned(columns: slice) -> Floats:
-        return np.where(table.done[:, None], table.read_columns(columns), np.nan)
+        values = table.read_columns(columns)
+        return values if table.done.all() else np.where(table.done[:, None], values, np.nan)
 
-    derived = formula.evaluate(table.layout, read_returned).values
-    derived = np.broadcast_to(derived, (len(table.done), output.size))
+    term = formula.term(table.layout, read_returned, table.block_width)
 
-    def read_columns(columns: slice) -> Floats:
-        added = derived[:, max(columns.start - width, 0) : max(columns.stop - width, 0)]
-        if columns.start >= width:
-            return added
-        return np.hstack(
-            [table.read_columns(slice(columns.start, min(columns.stop, width))), added]
-        )
+    def read(rows: Ints | slice, columns: slice) -> Floats:
+        start, stop, _ = columns.indices(width + output.size)
+        if stop <= width:
+            return table.read(rows, slice(start, stop))
+        cells = slice(max(start - width, 0), stop - width)
+        try:
+            derived = term.read(cells)
+        except UndefinedError as error:
+            raise _undefined(formula, error, table.tasks, spec) from error
+        derived = np.broadcast_to(derived, (len(table.status), cells.stop - cells.start))[rows]
+        if start >= width:
+            return derived
+        return np.hstack([table.read(rows, slice(start, width)), derived])
 
-    return replace(
-        table,
-        layout=Layout((*table.layout.outputs, output)),
-        read=lambda rows, columns: read_columns(columns)[rows],
+    return replace(table, layout=Layout((*table.layout.outputs, output)), read=read)
+
+
+def _undefined(formula: Formula, error: UndefinedError, tasks: Tasks, spec: Spec) -> InputError:
+    task = tasks[error.row : error.row + 1]
+    name = StudyMixer(spec).name(ints_from_words(task.masks)[0], int(task.draws[0]))
+    return InputError(
+        f"Derived output {formula.name!r} = {formula.text} has no value for coalition "
+        f"{name}, where it needs {error.operation}. Change or remove the formula; no "
+        "simulation has to be rerun."
     )

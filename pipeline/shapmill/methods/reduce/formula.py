@@ -1,14 +1,16 @@
 """Formulas for derived outputs, such as `log(gdp)`. They are parsed, never run."""
 
 import ast
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cache, partial, reduce
+from itertools import islice
 
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats
+from shapmill.core.decomposition import MOST_SUGGESTED
 from shapmill.core.errors import InputError, listing, suggest
 from shapmill.core.outputs import Axis, Layout, Output
 
@@ -22,14 +24,35 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.UAdd: np.positive,
 }
 _FUNCTIONS = {"log": np.log, "log10": np.log10, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
-_SUMMARIES: dict[str, Any] = {"sum": np.sum, "mean": np.mean, "min": np.min, "max": np.max}
+_SUMMARIES: dict[str, np.ufunc] = {
+    "sum": np.add,
+    "mean": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 _LONGEST = 1000
 
 
 @dataclass(frozen=True)
 class Term:
-    values: Floats  # (rows, cells)
+    """Part of a formula, worked out only for the cells that are read."""
+
+    read: Callable[[slice], Floats]  # (rows, cells), or one row that holds for all
     axes: tuple[Axis, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return math.prod(len(axis.labels) for axis in self.axes)
+
+    def remembered(self) -> "Term":
+        """A single number is worked out once, and then stands for any cells."""
+        if self.axes:
+            return self
+        column = cache(lambda: self.read(slice(0, 1)).copy())
+        return Term(lambda _: column())
+
+    def part(self, start: int, axes: tuple[Axis, ...]) -> "Term":
+        return Term(lambda cells: self.read(slice(start + cells.start, start + cells.stop)), axes)
 
 
 class UndefinedError(Exception):
@@ -52,10 +75,10 @@ class Formula:
     def output(self, layout: Layout) -> Output:
         if self.name in layout.columns:
             raise InputError(f"There is already an output {self.name!r}. Rename the derived one.")
-        empty = self.evaluate(layout, lambda columns: np.empty((0, columns.stop - columns.start)))
-        return Output(self.name, empty.axes)
+        return Output(self.name, self.term(layout, lambda _: np.empty((0, 0)), 1).axes)
 
-    def evaluate(self, layout: Layout, read: Callable[[slice], Floats]) -> Term:
+    def term(self, layout: Layout, read: Callable[[slice], Floats], block_width: int) -> Term:
+        """Names and shapes are checked now. Reading the term may raise an UndefinedError."""
         outputs = {output.name: output for output in layout.outputs}
 
         def look_up(name: str) -> Term:
@@ -64,17 +87,17 @@ class Formula:
                     f"Derived output {self.name!r} uses {name!r}, which is no output. "
                     + suggest(name, outputs)
                 )
-            return Term(read(layout.columns[name]), outputs[name].axes)
+            return Term(read).part(layout.columns[name].start, outputs[name].axes)
 
-        return self._term(self._tree, look_up)
+        return self._term(self._tree, look_up, block_width).remembered()
 
-    def _term(self, node: ast.expr, look_up: Callable[[str], Term]) -> Term:
-        term = partial(self._term, look_up=look_up)
+    def _term(self, node: ast.expr, look_up: Callable[[str], Term], block_width: int) -> Term:
+        term = partial(self._term, look_up=look_up, block_width=block_width)
         match node:
             case ast.Name(id=name) | ast.Constant(value=str(name)):
                 return look_up(name)
             case ast.Constant(value=int(number) | float(number)):
-                return Term(np.full((1, 1), float(number)))
+                return Term(lambda _: np.full((1, 1), float(number)))
             case ast.UnaryOp(op=operator, operand=operand) if type(operator) in _OPERATORS:
                 return self._apply(_OPERATORS[type(operator)], term(operand))
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
@@ -82,7 +105,7 @@ class Formula:
             case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]) if name in _FUNCTIONS:
                 return self._apply(_FUNCTIONS[name], term(inner))
             case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]) if name in _SUMMARIES:
-                return Term(_SUMMARIES[name](term(inner).values, axis=1, keepdims=True))
+                return _summary(name, term(inner), block_width)
             case ast.Subscript(value=array, slice=ast.Constant(value=label)):
                 return self._select(term(array), label)
         raise self._error(f"cannot use `{ast.unparse(node)}`")
@@ -93,24 +116,24 @@ class Formula:
             raise InputError(
                 f"Derived output {self.name!r} joins arrays of other shapes or labels."
             )
-        operands = np.broadcast_arrays(*(term.values for term in terms))
-        with np.errstate(all="ignore"):
-            values = operation(*operands)
-        broken: Bools = ~np.isfinite(values) & np.isfinite(operands).all(axis=0)
-        if broken.any():
-            row, cell = np.argwhere(broken)[0]
-            shown = ", ".join(f"{operand[row, cell]:g}" for operand in operands)
-            raise UndefinedError(int(row), f"{operation.__name__}({shown})")
-        return Term(values, arrays[0] if arrays else ())
+        inputs = [term.remembered() for term in terms] if arrays else terms
+
+        def read(cells: slice) -> Floats:
+            operands = []
+            for term in inputs:  # a comprehension would double the depth of a long formula's calls
+                operands.append(term.read(cells))
+            return _checked(operation, np.broadcast_arrays(*operands))
+
+        return Term(read, arrays[0] if arrays else ())
 
     def _select(self, array: Term, label: object) -> Term:
-        labels = [str(each) for each in array.axes[0].labels] if array.axes else []
-        if str(label) not in labels:
-            hint = suggest(str(label), labels) if labels else "That output is one number."
+        labels = array.axes[0].labels if array.axes else ()
+        place = next((at for at, each in enumerate(labels) if str(each) == str(label)), None)
+        if place is None:
+            offered = map(str, islice(labels, MOST_SUGGESTED))
+            hint = suggest(str(label), offered) if labels else "That output is one number."
             raise InputError(f"Derived output {self.name!r} asks for the label {label!r}. {hint}")
-        size = array.values.shape[1] // len(labels)
-        start = labels.index(str(label)) * size
-        return Term(array.values[:, start : start + size], array.axes[1:])
+        return array.part(place * (array.size // len(labels)), array.axes[1:])
 
     def _error(self, fault: str) -> InputError:
         return InputError(
@@ -118,3 +141,27 @@ class Formula:
             f"{listing([*_FUNCTIONS, *_SUMMARIES])} and outputs' names, "
             "in quotes if they hold spaces."
         )
+
+
+def _checked(operation: np.ufunc, operands: Sequence[Floats]) -> Floats:
+    with np.errstate(all="ignore"):
+        values: Floats = operation(*operands)
+    broken: Bools = ~np.isfinite(values)
+    for operand in operands if broken.any() else ():
+        broken &= np.isfinite(operand)
+    if broken.any():
+        row, cell = np.unravel_index(broken.argmax(), broken.shape)
+        shown = ", ".join(f"{operand[row, cell]:g}" for operand in operands)
+        raise UndefinedError(int(row), f"{operation.__name__}({shown})")
+    return values
+
+
+def _summary(name: str, array: Term, block_width: int) -> Term:
+    operation, size = _SUMMARIES[name], array.size
+
+    def read(_: slice) -> Floats:
+        blocks = (slice(at, min(at + block_width, size)) for at in range(0, size, block_width))
+        parts = (operation.reduce(array.read(block), axis=1, keepdims=True) for block in blocks)
+        return np.asarray(reduce(operation, parts) / (size if name == "mean" else 1))
+
+    return Term(read).remembered()

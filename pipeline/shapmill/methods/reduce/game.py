@@ -1,7 +1,8 @@
 """The rows of a table that one comparison uses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -34,8 +35,8 @@ class Game:
         first, which = distinct_rows(coalitions)
         draws = table.tasks.draws[current]
         places = np.where(draws >= 0, draws, spec.replicates - 1 - draws)
-        wanted = (draws < spec.replicates) & (places < len(spec.draws))
-        rows = np.full((len(spec.draws), len(first)), -1)
+        wanted = (draws < spec.replicates) & (places < spec.n_draws)
+        rows = np.full((spec.n_draws, len(first)), -1)
         rows[places[wanted], which[wanted]] = current[wanted]
 
         used = _replicates_to_use(
@@ -56,6 +57,11 @@ class Game:
     def members(self) -> Bools:
         return members_from_words(self.coalitions, self.comparison.n_groups)
 
+    @cached_property
+    def by_mask(self) -> Ints:
+        """Where each coalition of a full game is."""
+        return np.argsort(self.coalitions[:, 0])
+
     @property
     def is_full(self) -> bool:
         return len(self.coalitions) == 1 << self.comparison.n_groups
@@ -65,6 +71,16 @@ class Game:
         levels = self.table.read_columns(columns)[self.rows]
         levels[np.isinf(levels)] = np.nan
         return levels
+
+    def column_reader(self) -> Callable[[int], Floats]:
+        """Gives a column's mean levels. It holds one block, so ask for columns in order."""
+        blocks, width = list(self.table.column_blocks()), self.table.block_width
+
+        @lru_cache(maxsize=1)
+        def means(block: int) -> Floats:
+            return np.asarray(self.levels(blocks[block])[: self.replicates].mean(axis=0))
+
+        return lambda column: means(column // width)[:, column % width].copy()
 
     def look_up(self, levels: Floats, coalitions: list[int]) -> Floats:
         """Shaped (coalitions, draws, columns), with NaN for those not tried."""

@@ -13,12 +13,10 @@ _BRIEF_SECONDS = 3.0
 
 def bounds_of(game: Game, analysis: Analysis, is_brief: bool = False) -> dict[str, Bounds]:
     """`is_brief` skips minimum norm solutions, and soon settles for outer bounds."""
-    table = game.table
-    levels = [game.levels(block)[: game.replicates].mean(axis=0) for block in table.column_blocks()]
     return bound_table(
         game.coalitions,
-        np.hstack(levels),
-        table.layout,
+        game.column_reader(),
+        game.table.layout,
         analysis.assumed,
         min_norm=not is_brief,
         seconds=_BRIEF_SECONDS if is_brief else SOLVER_SECONDS,

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shapmill.core.arrays import Floats
+from shapmill.core.decomposition import is_blank
 from shapmill.core.errors import listing
 from shapmill.core.masks import coalition_name, ints_from_words
 from shapmill.core.units import counted
@@ -31,35 +33,36 @@ def on_game(game: Game, solution: Solution, analysis: Analysis) -> Iterator[str]
         yield "Bounds take those means as exact, and leave out their noise."
     if spec.n_parameter_draws:
         yield "Intervals hold the middle 95% of the values over the draws of the parameters."
-    if analysis.method and "standard_error" in solution.arrays:
+    if analysis.method and solution.has("standard_error"):
         yield f"Estimated by {analysis.method} sampling, with seed {analysis.seed}."
     yield from dict.fromkeys(solution.notes)
 
 
-def on_output(game: Game, solution: Solution, analysis: Analysis, columns: slice) -> Iterator[str]:
-    value = solution.arrays["value"][:, columns]
+def on_output(game: Game, solution: Solution, analysis: Analysis, name: str) -> Iterator[str]:
+    arrays, columns = solution.arrays[name], game.table.layout.columns[name]
+    value = arrays["value"]
     is_scalar = value.shape[1] == 1
     is_diagnosed = is_scalar and len(game.table.layout.outputs) <= _MOST_DIAGNOSED_OUTPUTS
     if undefined := int(solution.undefined[columns].max()):
         which = f": {_undefined_names(game, columns)}" if is_diagnosed else ""
         yield f"Undefined (NaN or infinite) for {counted(undefined, 'coalition')}{which}."
-    if np.isnan(solution.arrays["total"][columns]).all():
+    if is_blank(arrays["total"]):
         yield "There are no values until both the baseline and the counterfactual are known."
         return
-    if np.isnan(value).all():
+    if is_blank(value):
         if not analysis.assumed:  # else the bounds are the answer
             yield "Too few coalitions are known to estimate the values."
         return
     if planned := analysis.spec.n_parameter_draws:
         yield from _on_draws(int(solution.draws_used[columns].min()), planned)
     is_estimate = not (solution.is_exact[columns].all() or game.comparison.grouping.is_nested)
-    if is_estimate and "interval" in solution.arrays:
-        if np.isnan(solution.arrays["interval"][..., columns]).all() and not value.any():
+    if is_estimate and "interval" in arrays:
+        if is_blank(arrays["interval"]) and not value.any():
             yield "It has not changed in any simulation, so there is no scale for an interval."
             return
         yield from _on_unseen_regions(game, solution, columns)
         if is_diagnosed:
-            yield from _diagnostics(game, solution, columns)
+            yield from _diagnostics(game, arrays, columns)
 
 
 def _undefined_names(game: Game, column: slice) -> str:
@@ -104,11 +107,10 @@ def _on_unseen_regions(game: Game, solution: Solution, columns: slice) -> Iterat
     yield "Intervals allow for those to be off by the output's range. Only bounds are certain."
 
 
-def _diagnostics(game: Game, solution: Solution, column: slice) -> Iterator[str]:
+def _diagnostics(game: Game, arrays: dict[str, Floats], column: slice) -> Iterator[str]:
     from shapmill.methods.surrogate.diagnostics import interchangeable_groups, null_groups
 
-    value, interval = (solution.arrays[k][..., column.start] for k in ("value", "interval"))
-    total = solution.arrays["total"][column.start]
+    value, interval, total = (arrays[name][..., 0] for name in ("value", "interval", "total"))
     if abs(value.sum() - total) <= 1e-6 * np.abs(value).sum():
         yield "The estimates add up to the total (efficiency)."
     else:

@@ -54,7 +54,9 @@ def panels_of(
         if own_kind in kinds_of(attribution):
             chosen.append((attribution, own_kind))
         else:
-            unable.append(f"{attribution.output.name} ({attribution.status})")
+            is_too_large = own_kind == "interactions" and attribution.is_too_large_for_detail
+            why = "too large: derive a part or a summary" if is_too_large else attribution.status
+            unable.append(f"{attribution.output.name} ({why})")
     if not chosen:
         raise InputError(_why_not(decomposition, kind))
 
@@ -157,6 +159,10 @@ def _why_not(decomposition: Decomposition, kind: str | None) -> str:
             f"There is nothing to plot for {names}: no values and no finite bounds."
             " The text report says why."
         )
+    if kind == "interactions" and any(
+        a.is_too_large_for_detail for a in decomposition.attributions
+    ):
+        return f"There are no interactions to plot for {names}. {wording.TOO_LARGE_FOR_DETAIL}"
     others = ", ".join(other for other in NEEDS if other in held)
     return (
         f"A plot of kind {kind!r} needs {NEEDS[kind]}. This result has none for {names}."
