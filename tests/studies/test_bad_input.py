@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 import shapmill as sm
@@ -15,6 +17,11 @@ ALL = 'A = ["x0", "x1"]\nB = ["x2", "x3"]'
         ("function =", 'timeout = "soon"\nfunction =', "timeout must be a duration"),
         ("function =", "timeout = -1\nfunction =", "timeout must be a duration"),
         ("function =", "replicates = 0\nfunction =", "replicates must be a whole number"),
+        (
+            "function =",
+            "replicates = 1000000000\nfunction =",
+            "replicates is .* limit is 8,388,608",
+        ),
         ("function =", 'data = ["gone.csv"]\nfunction =', "gone.csv does not exist"),
         ("model.py", "modle.py", "Did you mean 'model.py'"),
         ("model.py", "nowhere", "no module 'nowhere'"),
@@ -66,6 +73,27 @@ def test_a_study_file_from_windows_reads_the_same(tmp_path):
     study.write_bytes(b"\xef\xbb\xbf" + study.read_bytes().replace(b"\n", b"\r\n"))
     groups = sm.Study.from_file(study).run(workers=0).to_dict()["outputs"]["output"]["groups"]
     assert {name: group["value"] for name, group in groups.items()} == {"Año": 4.5, "B": 8.5}
+
+
+@pytest.mark.parametrize(
+    ("n", "replicates", "budget", "told"),
+    [
+        (3, 10**30, 100, "replicates is 1,000,.* the limit is 8,388,608"),
+        (3, 8_000_000, None, "limit is 16,777,216.* Lower replicates to 2,097,152"),
+        (3, 8_000_000, 100, "The least that works is 64,000,000"),
+        (20, 100, None, "20 groups and 100 replicates.* --budget 32000"),
+        (40, 1, 10**13, "limit is 16,777,216.* --budget 640"),
+    ],
+)
+def test_a_size_past_the_limit_is_refused_without_being_listed(n, replicates, budget, told):
+    baseline, changed = ({f"x{i}": value for i in range(n)} for value in (0, 1))
+    tracemalloc.start()
+    try:
+        with pytest.raises(sm.InputError, match=told):
+            sm.Study(len, baseline, changed, replicates=replicates).run(workers=0, budget=budget)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_table_parameter_lists_only_what_changes():
