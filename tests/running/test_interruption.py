@@ -35,7 +35,7 @@ def stored_masks(store):
     snapshot = read_store(store)
     table = snapshot.table
     masks = table.tasks.masks[:, 0].astype(int)
-    assert not snapshot.damage and table.done.all() and len(set(masks)) == len(masks)
+    assert not snapshot.damaged and table.done.all() and len(set(masks)) == len(masks)
     if len(masks):
         assert np.array_equal(table.rows(table.done).values[:, 1], masks)
     return masks.tolist()

@@ -1,18 +1,25 @@
 """Stores as format 1 wrote them, with their studies. The archive must never be regenerated."""
 
+import json
 import random
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray
+import zarr
 
 import shapmill as sm
 from shapmill.api.loading import load_study
 from shapmill.core.mixer import simulation_seed
+from shapmill.store.writer import StoreWriter
+from support.stores import state_of
 from support.studies import values
 
+ARCHIVE = Path(__file__).with_name("format-1.zip")
 # a + 2 b + 6 a b c, from 0 to 1
 PLAIN = np.array([3, 4, 2])
 NOISE = np.mean([random.Random(simulation_seed(7, draw)).uniform(0.5, 1.5) for draw in range(3)])
@@ -29,21 +36,25 @@ STORES = {
 
 @pytest.fixture
 def folder(tmp_path):
-    zipfile.ZipFile(Path(__file__).with_name("format-1.zip")).extractall(tmp_path)
+    zipfile.ZipFile(ARCHIVE).extractall(tmp_path)
     return tmp_path
 
 
-def resumed(folder, name, **options):
-    return load_study(folder / f"{name}.toml").run(folder / f"{name}.zarr", workers=0, **options)
+def resumed(folder, name, store=None, **options):
+    study = load_study(folder / f"{name}.toml")
+    return study.run(folder / f"{store or name}.zarr", workers=0, **options)
 
 
 @pytest.mark.parametrize("name", STORES)
 def test_a_study_opens_whole_and_resumes_with_nothing_to_run(folder, name):
     rows, expected, options = STORES[name]
+    before = xarray.open_zarr(folder / f"{name}.zarr").load()
     for result in (sm.report(folder / f"{name}.zarr"), resumed(folder, name, **options)):
         assert (result.simulations, result.failed) == (rows, 0)
         assert np.array(values(result)) == pytest.approx(np.array(expected), rel=1e-3, abs=1e-3)
-    assert xarray.open_zarr(folder / f"{name}.zarr").load().sizes["row"] == rows
+    migrated = xarray.open_zarr(folder / f"{name}.zarr").load()
+    assert migrated.attrs["shapmill_format"] == 2
+    assert migrated.drop_vars("output_utf8").equals(before) and before.sizes["row"] == rows
 
 
 def test_failures_and_a_widened_output_are_whole(folder):
@@ -71,3 +82,86 @@ def test_effects_open_and_extend_with_the_same_points(folder):
 def test_a_prediction_opens(folder):
     result = sm.report(folder / "prediction.zarr")
     assert result.decomposition.kind == "prediction" and values(result, "prediction") == [2, 6]
+
+
+def test_reading_migrates_nothing_and_needs_no_unpacking(folder):
+    before = state_of(folder)
+    for store in folder.glob("*.zarr"):
+        found = sm.report(store).to_dict()
+        assert "damaged" not in str(found) and found == sm.report(ARCHIVE / store.name).to_dict()
+    resumed(folder, "exact", store="new", reuse=folder / "exact.zarr")
+    assert before.items() <= state_of(folder).items()
+
+
+KILL_AT_EACH_RENAME = """
+import itertools, os, shutil, signal, sys
+from pathlib import Path
+from shapmill.store.writer import StoreWriter
+
+for step in itertools.count():
+    copy = Path(shutil.copytree(sys.argv[1], f"{sys.argv[2]}/{step}.zarr"))
+    if not os.fork():
+        renames = itertools.count()
+        sys.addaudithook(
+            lambda event, _: event == "os.rename"
+            and next(renames) == step
+            and os.kill(os.getpid(), signal.SIGKILL)
+        )
+        with StoreWriter(copy, None):
+            os._exit(0)
+    if not os.wait()[1]:
+        break
+"""
+
+
+def test_migration_is_whole_or_undone_after_kill_9_at_any_step(folder):
+    def opened(store):
+        found = sm.report(store).to_dict()
+        return found, xarray.open_zarr(store, chunks=None)[["mask", "status", "values"]].load()
+
+    report, arrays = opened(folder / "failures.zarr")
+    command = [
+        sys.executable,
+        "-c",
+        KILL_AT_EACH_RENAME,
+        folder / "failures.zarr",
+        folder / "killed",
+    ]
+    subprocess.run(command, check=True)
+    formats, listings = [], set()
+    for store in (folder / "killed").iterdir():
+        formats.append(
+            json.loads((store / "zarr.json").read_text())["attributes"]["shapmill_format"]
+        )
+        found = opened(store)
+        assert found[0] == report and found[1].equals(arrays)
+        with StoreWriter(store, None):
+            assert sm.report(store).to_dict() == report
+        listings.add(frozenset(state_of(store)))
+    assert min(formats.count(1), formats.count(2)) > 10 and len(listings) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "first", "padding"),
+    [
+        ("exact", "mask", 5, 0),
+        ("exact", "mask", 7, 0),
+        ("exact", "values", 7, np.nan),
+        ("exact", "status", 4, 0),
+        ("replicates", "draw", 20, 0),
+        ("replicates", "values", 18, np.nan),
+    ],
+)
+def test_a_chunk_from_an_earlier_moment_is_noticed(folder, name, array, first, padding):
+    rows, expected, options = STORES[name]
+    zarr.open_array(folder / f"{name}.zarr" / array, mode="r+")[first:] = padding
+    partial = sm.report(folder / f"{name}.zarr")
+    assert partial.simulations <= first and ("damaged" in str(partial) or array == "status")
+    result = resumed(folder, name, **options)
+    assert result.simulations == rows and values(result) == pytest.approx(expected)
+
+
+def test_a_simulator_that_returns_nan_here_and_there_is_not_taken_for_damage(folder):
+    zarr.open_array(folder / "exact.zarr/values", mode="r+").oindex[[3, 7]] = np.nan
+    result = sm.report(folder / "exact.zarr")
+    assert result.simulations == 8 and "damaged" not in str(result)

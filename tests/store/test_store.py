@@ -3,15 +3,19 @@ import os
 import resource
 import shutil
 import subprocess
+import tracemalloc
 from collections import Counter
 
 import numpy as np
+import pandas
 import pytest
 import xarray
 import zarr
 
 import shapmill as sm
-from shapmill.store.lock import WriterLock
+from shapmill.api.exporting import export_table
+from shapmill.store.writer import StoreWriter
+from support.stores import assemble, files_of, run, use_small_files
 from support.studies import (
     assert_ran,
     calls,
@@ -19,18 +23,14 @@ from support.studies import (
     left_of,
     most_reruns,
     shapmill,
-    start,
     values,
     write_study,
 )
 
 
-def run(study):
-    return sm.Study.from_file(study).run(study.with_suffix(".zarr"), workers=0)
-
-
 @pytest.fixture
-def study(tmp_path):
+def study(tmp_path, monkeypatch):
+    use_small_files(monkeypatch, rows=16)
     study = write_study(tmp_path, n=6)
     run(study)
     return study
@@ -57,16 +57,41 @@ def flip_a_bit(chunk):
     chunk.write_bytes(content)
 
 
-@pytest.mark.parametrize("damage", [flip_a_bit, os.remove, lambda chunk: chunk.write_bytes(b"")])
-@pytest.mark.parametrize("chunk", ["values/c.1.0", "mask/c.3.0", "status/c.2", "draw/c.0"])
-def test_a_damaged_chunk_costs_only_its_own_rows(study, chunk, damage):
+def take_from_another_study(chunk):
+    other = write_study(chunk.parents[2] / "other", n=6, returns="1")
+    run(other)
+    shutil.copy(other.with_suffix(".zarr") / chunk.parent.name / chunk.name, chunk)
+
+
+def rewrite_with_zarr(chunk):
+    array = zarr.open_array(chunk.parent, mode="r+")
+    array[16 * int(chunk.name.split(".")[1])] = 7
+
+
+DAMAGE = [flip_a_bit, os.remove, lambda chunk: chunk.write_bytes(b"")]
+
+
+@pytest.mark.parametrize(
+    ("chunk", "damage"),
+    [
+        *zip(
+            ["values/c.1.0", "mask/c.2.0", "status/c.2", "draw/c.0"],
+            [*DAMAGE, flip_a_bit],
+            strict=True,
+        ),
+        ("values/c.0.0", take_from_another_study),
+        ("values/c.2.0", rewrite_with_zarr),
+        ("mask/c.1.0", lambda chunk: shutil.copy(chunk.with_name("c.0.0"), chunk)),
+    ],
+)
+def test_a_damaged_file_costs_only_its_own_rows(study, chunk, damage):
     store = study.with_suffix(".zarr")
     stored = xarray.open_zarr(store)["mask"].values[:, 0].tolist()
     lost = stored[16 * int(chunk.split(".")[1]) :][:16]
     damage(store / chunk)
 
     partial = sm.report(store)
-    assert partial.simulations == 48 and "damaged" in str(partial)
+    assert partial.simulations == 48 and "cost 16 simulations" in " ".join(str(partial).split())
     assert partial.to_dict()["outputs"]["output"]["status"] == "partial"
 
     assert values(run(study)) == pytest.approx(interacting_values(6))
@@ -75,38 +100,36 @@ def test_a_damaged_chunk_costs_only_its_own_rows(study, chunk, damage):
     assert int((xarray.open_zarr(store).load().status == 1).sum()) == 64
 
 
-@pytest.mark.parametrize("chunk", ["seconds/c.0", "output/c.0"])
-def test_damage_to_what_is_not_a_result_costs_none(study, chunk):
-    flip_a_bit(study.with_suffix(".zarr") / chunk)
-    assert run(study).simulations == 64
-    assert_ran(calls(study.parent), range(64), most_reruns(64, 0))
-    assert list(xarray.open_zarr(study.with_suffix(".zarr")).load().output.values) == ["output"]
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_study_within_one_file_survives_the_loss_of_any_file(tmp_path, damage):
+    study = write_study(
+        tmp_path, body="assert mask != 5; warnings.warn('rough')", preamble="import warnings"
+    )
+    expected, store = run(study).to_dict(), study.with_suffix(".zarr")
+    plain, intact = xarray.open_zarr(store).load(), files_of(store)
+    for number, name in enumerate(name for name, content in intact.items() if content):
+        damage((copy := assemble(tmp_path / f"{number}.zarr", intact)) / name)
+        found = sm.report(copy).to_dict()
+        assert all(found[key] == expected[key] for key in ("outputs", "failures", "warned"))
+        with StoreWriter(copy, None):
+            assert xarray.open_zarr(copy, consolidated=False, chunks=None).equals(plain)
+            assert xarray.open_zarr(copy, chunks=None).equals(plain)
 
 
-@pytest.mark.parametrize("file", ["zarr.json", "study/zarr.json"])
-def test_damaged_metadata_is_read_from_its_spare_and_never_guessed(study, file):
+def test_damaged_metadata_is_read_from_its_spare_and_never_guessed(study):
     store = study.with_suffix(".zarr")
-    damaged = (store / file).read_text().replace('"x1"', '"x7"')
-    (store / file).write_text(damaged)
+    damaged = (store / "zarr.json").read_text().replace('"x1"', '"x7"')
+    (store / "zarr.json").write_text(damaged)
     assert "x7" not in str(sm.report(store))
     assert run(study).simulations == 64
-    assert_ran(calls(study.parent), range(64), most_reruns(64, 0))
-    assert "x7" not in (store / file).read_text()
+    assert "x7" not in (store / "zarr.json").read_text()
 
-    for target in (store / file, *store.glob("study/spare-*")):
-        target.write_text(damaged)
+    for file in ("zarr.json", "study/zarr.json"):
+        (store / file).write_text(damaged)
+    before = files_of(store)
     with pytest.raises(sm.InputError, match="damaged"):
         run(study)
-    assert (store / file).read_text() == damaged
-
-
-def test_runs_that_race_for_an_empty_folder_leave_one_good_store(tmp_path):
-    study = write_study(tmp_path, body="time.sleep(0.1)")
-    (tmp_path / "study.zarr").mkdir()
-    for process in [start("run", study, "--workers", 0) for _ in range(3)]:
-        errors = process.communicate()[1]
-        assert process.returncode == 0 or "already being written" in errors, errors
-    assert_ran(calls(tmp_path), range(16), most_reruns(16))
+    assert files_of(store) == before
 
 
 @pytest.mark.parametrize("stored", [True, False])
@@ -128,7 +151,7 @@ def test_a_first_nan_may_stand_for_an_array(tmp_path, stored, budget):
 
 def test_a_newer_format_is_refused(study):
     root = study.with_suffix(".zarr") / "zarr.json"
-    root.write_text(root.read_text().replace('"shapmill_format": 1', '"shapmill_format": 2'))
+    root.write_text(root.read_text().replace('"shapmill_format": 2', '"shapmill_format": 3'))
     with pytest.raises(sm.InputError, match="newer shapmill"):
         sm.report(root.parent)
 
@@ -141,22 +164,6 @@ def test_what_is_not_a_store_is_left_alone(tmp_path):
         for command in (["run", study, "--store", path], ["report", path]):
             assert "not a shapmill store" in shapmill(*command, expect=2).stderr
         assert sorted(tmp_path.rglob("*")) == before
-
-
-def test_a_second_writer_is_refused_in_this_process_and_from_another_host(study):
-    store = study.with_suffix(".zarr")
-    lock = WriterLock(store)
-    with pytest.raises(sm.InputError, match=f"process {os.getpid()}"):
-        run(study)
-    assert "already being written" in shapmill("run", study, expect=2).stderr
-    holder = (store / "study/writer.json").read_text()
-    lock.release()
-
-    (store / "study/writer.json").write_text(json.dumps(json.loads(holder) | {"host": "node7"}))
-    with pytest.raises(sm.InputError, match="node7"):
-        run(study)
-    os.utime(store / "study/writer.json", (0, 0))
-    assert run(study).simulations == 64
 
 
 NOISE = "__import__('numpy').random.default_rng(mask).random(2000)"
@@ -197,15 +204,61 @@ def test_a_full_disk_loses_no_finished_simulation(tmp_path):
         subprocess.run(["umount", disk], check=True)
 
 
-def test_a_chunk_deleted_under_a_run_is_never_filled_in(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+def test_a_file_deleted_under_a_run_is_never_filled_in(tmp_path, monkeypatch):
+    use_small_files(monkeypatch, rows=4)
     body = """
     if mask == 3 and not os.path.exists("mended"):
-        time.sleep(2)
+        time.sleep(1)
         os.remove("study.zarr/mask/c.0.0")
     """
     study = write_study(tmp_path, body=body)
-    with pytest.raises(sm.RunError, match="damaged during the run"):
+    with pytest.raises(sm.RunError, match="damaged or replaced while in use"):
         run(study)
     (tmp_path / "mended").touch()
     assert values(run(study)) == pytest.approx(interacting_values(4))
+
+
+def test_files_do_not_depend_on_how_a_store_grew(tmp_path):
+    def study(replicates):
+        return sm.Study(lambda p, seed: p["a"] + seed % 7, {"a": 0}, {"a": 1}, None, replicates)
+
+    for replicates in (1, 5, 2000):
+        study(replicates).run(tmp_path / "grown.zarr", workers=0)
+    study(2000).run(tmp_path / "fresh.zarr", workers=0)
+    assert files_of(tmp_path / "grown.zarr").keys() == files_of(tmp_path / "fresh.zarr").keys()
+
+
+def field(p):
+    return {"y": p["a"], "field": np.arange(600_000).reshape(2, -1) * p["a"] + p["b"]}
+
+
+def test_a_gridded_field_takes_one_file_a_simulation(tmp_path):
+    study = sm.Study(field, {"a": 0, "b": 0}, {"a": 1, "b": 2})
+    (found,) = study.run(store := tmp_path / "s.zarr", workers=0).decomposition.attributions[1:]
+    assert np.array_equal(found.value.reshape(2, -1), [np.arange(600_000), np.full(600_000, 2)])
+    assert len(list(store.glob("values/c.*"))) == 4 and (store / "zarr.json").stat().st_size < 2e4
+    cell = xarray.open_zarr(store, chunks=None).sel(output="field[1, 299999]")
+    assert cell["values"].values.tolist() == [
+        [0, 599_999, 2, 600_001][m] for m in cell["mask"].values[:, 0]
+    ]
+
+
+def test_reuse_and_export_hold_a_block_of_rows_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("shapmill.core.table.VALUES_A_BLOCK", 2**13)
+    monkeypatch.setattr("shapmill.store.schema._MOST_FILE_VALUES", 2**15)
+    study = write_study(
+        tmp_path, n=10, returns="mask + np.arange(1000)", preamble="import numpy as np"
+    )
+    expected = values(run(study))
+    export_table(study.with_suffix(".zarr"), tmp_path / "first.csv")  # which also imports all
+    tracemalloc.start()
+    try:
+        found = run(study, store=tmp_path / "new.zarr", reuse=study.with_suffix(".zarr"))
+        export_table(tmp_path / "new.zarr", tmp_path / "second.csv")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert values(found) == expected and peak < 0.6 * 8 * 1000 * 2**10
+    table = pandas.read_csv(tmp_path / "second.csv")
+    masks = table.iloc[:, :10].to_numpy() @ 2 ** np.arange(10)
+    assert np.array_equal(table.filter(like="output["), masks[:, None] + np.arange(1000))

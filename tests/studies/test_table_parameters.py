@@ -11,7 +11,7 @@ import pytest
 import shapmill as sm
 from shapmill.api.kinds import spec_of
 from shapmill.api.reporting import read
-from shapmill.store.manifest import write_manifest
+from shapmill.store.writer import StoreWriter
 from shapmill.study.applied import changes_as_applied
 from shapmill.study.mixes import Mixes
 from shapmill.study.spec import Spec
@@ -182,7 +182,8 @@ def test_an_old_store_resumes_only_with_its_old_meaning(tmp_path):
     respelt = sm.Study(total, BASELINE, {"credits": dict.fromkeys(CREDITS, GONE) | {"odc": 1}})
     respelt.run(store, workers=0)
     record = old_record(BASELINE, {"credits": {"odc": 1}}, {})
-    write_manifest(store, replace(read(store).manifest, definition=record))
+    with StoreWriter(store, read(store).manifest) as writer:
+        writer.commit(replace(writer.manifest, definition=record))
     assert Mixes(spec_of(read(store).manifest)).parameters(1)["credits"] == {"odc": 1}
     with pytest.raises(sm.InputError, match=r"credits\.eitc was nothing and is now 10"):
         sm.Study(total, BASELINE, {"credits.odc": 1}, ["credits"]).run(store, workers=0)

@@ -42,7 +42,7 @@ def table_of(groups, outputs, masks, draws):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_an_export_reads_back_bit_for_bit(tmp_path, shape, suffix):
     table, path = table_of(*SHAPES[shape]), tmp_path / f"export{suffix}"
-    write_table(path, table)
+    write_table(path, table, table.values)
     for again in (read_table(path), read_table(path, table.groups, layout=table.layout)):
         assert (again.groups, again.layout) == (table.groups, table.layout)
         for column in ("masks", "draws", "values"):
@@ -53,14 +53,14 @@ def test_an_export_reads_back_bit_for_bit(tmp_path, shape, suffix):
 def test_an_exported_binary_output_is_not_a_group(tmp_path):
     masks, wins = words_from_ints([0, 1], 1), np.array([[0.0], [1.0]])
     table = FileTable(("A",), masks, np.zeros(2, int), Layout((Output("won"),)), wins)
-    write_table(tmp_path / "votes.csv", table)
+    write_table(tmp_path / "votes.csv", table, table.values)
     assert read_table(tmp_path / "votes.csv").groups == ("A",)
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     table = table_of(*SHAPES["formulas"])
-    write_table(tmp_path / "t.csv", table)
-    write_table(tmp_path / "t.xlsx", table)
+    write_table(tmp_path / "t.csv", table, table.values)
+    write_table(tmp_path / "t.xlsx", table, table.values)
     with (tmp_path / "t.csv").open() as file:
         assert not [cell for row in csv.reader(file) for cell in row if cell[0] in "=@+"]
     sheet = load_workbook(tmp_path / "t.xlsx").active
@@ -80,4 +80,4 @@ def test_neutralising_can_be_undone(text):
 )
 def test_a_bad_destination_is_refused(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
-        write_table(tmp_path / name, table_of(*SHAPES["plain"]))
+        write_table(tmp_path / name, table := table_of(*SHAPES["plain"]), table.values)

@@ -1,6 +1,5 @@
 """Trying a study out before it is run."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from shapmill.api.rescue import save_rows
 from shapmill.api.runners import Venue
-from shapmill.api.running import Run, save_rows
+from shapmill.api.running import Run
 from shapmill.api.trust import trust_notes
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.errors import RunError, listing
@@ -147,7 +147,6 @@ def check_study(
         *_cost(analysis, trial.seconds, job.simulator.limits.cores),
     ]
     if keep_in and trial.is_repeatable and trial.seconds > _SECONDS_WORTH_KEEPING:
-        shutil.rmtree(keep_in, ignore_errors=True)
         save_rows(keep_in, trial.manifest, trial.rows, are_checked=True)
         findings.append(f"These results are kept in {keep_in.name}, where `run` will find them.")
     return Checkup(tuple(findings), trial.is_repeatable, trial.seconds)

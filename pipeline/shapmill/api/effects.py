@@ -14,7 +14,7 @@ from shapmill.api.kinds import EFFECTS, draws_of, inputs_of
 from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, bulleted, open_log
-from shapmill.api.reuse import reuse_results
+from shapmill.api.reuse import stores_to_reuse, take_known_results
 from shapmill.api.runners import Venue
 from shapmill.api.running import Run
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
@@ -43,8 +43,6 @@ from shapmill.study.effects.mixer import InputsMixer
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_LIKELY_ROWS = 2**14  # of a run that stops by itself; only the store's chunk size depends on it
 
 
 class Effects:
@@ -104,7 +102,7 @@ class Effects:
         method: str | None = None,
         until_ranked: bool = False,
         retry_failed: bool = False,
-        reuse: StorePath | None = None,
+        reuse: StorePath | Sequence[StorePath] | None = None,
         accept_changes: bool = False,
         cluster: Mapping[str, Any] | None = None,
     ) -> Result:
@@ -118,7 +116,7 @@ class Effects:
         job, venue = self._job(seed), Venue.chosen(workers, client, cluster, self._cluster)
         budget = None if budget is None else checks.whole_number(budget, "budget", least=0)
         tolerance = None if tolerance is None else checks.positive_number(tolerance, "tolerance")
-        rounds = Rounds(self.inputs, job.seed)
+        rounds, others = Rounds(self.inputs, job.seed), stores_to_reuse(reuse)
         count = rounds_allowed(rounds.width, budget, tolerance is not None)
         planned = None if tolerance else count * rounds.width
         manifest = self._manifest(job.seed, planned=planned, tolerance=tolerance)
@@ -126,15 +124,15 @@ class Effects:
         def changes(stored: Manifest) -> Iterator[str]:
             return self._changes(stored, job.seed)
 
-        with open_log(store, manifest, planned or _LIKELY_ROWS, changes, accept_changes) as log:
+        with open_log(store, manifest, changes, accept_changes) as log:
             if budget is None and planned:
                 say(f"With no budget or tolerance given, the budget is {planned:,} simulations.")
-            before = len(log.table().status)
-            if reuse is not None:
-                self._reuse(reuse, log, accept_changes)
-            brief = Brief(accepts_changes=accept_changes)
-            if len(log.table().status) > before:
-                brief = replace(brief, first_borrowed=before)
+            fingerprint, translate = (
+                self._simulator.fingerprint,
+                partial(self._same_points, job.seed),
+            )
+            borrowed = take_known_results(log, others, fingerprint, translate, accept_changes)
+            brief = Brief(accepts_changes=accept_changes, borrowed=borrowed)
             if budget is not None:
                 count, brief = _without_reruns(budget, rounds.width, log, brief)
 
@@ -143,7 +141,6 @@ class Effects:
                 return RoundPlan(rounds, count, goal)
 
             early_stop = partial(EarlyStop, endpoint_runs=0, needs_baseline=False)
-            fingerprint = self._simulator.fingerprint
             Run(job, make_plan, log, venue, early_stop, fingerprint, brief, retry_failed).finish()
             return _unless_constant(result_of(log.manifest, log.table()))
 
@@ -197,18 +194,13 @@ class Effects:
         if stored.seed != seed and not stored.takes_seed:  # the store's own check covers the rest
             yield f"the seed was {stored.seed} and is now {seed}"
 
-    def _reuse(self, store: StorePath, log: Log, accept_changes: bool) -> None:
-        def the_same(tasks: Tasks, other: Manifest) -> tuple[Ints, Tasks]:
-            if changes := list(self._changes(other, log.manifest.seed)):
-                raise InputError(
-                    f"{store} holds other random points, because since it was run:"
-                    f"{bulleted(changes)}\nUndo that, or leave out --reuse."
-                )
-            return np.arange(len(tasks)), tasks
-
-        fingerprint = self._simulator.fingerprint()
-        count = reuse_results(store, log, fingerprint, the_same, accept_changes=accept_changes)
-        say(f"Reused {counted(count, 'simulation')} from {store}.")
+    def _same_points(self, seed: int, tasks: Tasks, other: Manifest) -> tuple[Ints, Tasks]:
+        if changes := list(self._changes(other, seed)):
+            raise InputError(
+                "it holds other random points, and since it was run:"
+                f"{bulleted(changes)}\nUndo that, or leave out --reuse."
+            )
+        return np.arange(len(tasks)), tasks
 
 
 def _without_reruns(budget: int, width: int, log: Log, brief: Brief) -> tuple[int, Brief]:
@@ -217,7 +209,7 @@ def _without_reruns(budget: int, width: int, log: Log, brief: Brief) -> tuple[in
     runs, least = manifest.verification.runs, max(LEAST_ROUNDS, begun) * width
     count = split_budget(budget, runs, least, most=budget + 1).simulations // width
     if manifest.settings["planned"]:
-        log.commit(replace(manifest, settings=manifest.settings | {"planned": count * width}))
+        log.manifest = replace(manifest, settings=manifest.settings | {"planned": count * width})
     return count, replace(brief, most_reruns=max(budget - runs - count * width, 0))
 
 

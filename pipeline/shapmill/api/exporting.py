@@ -29,7 +29,8 @@ def export_table(store: Path, path: Path) -> int:
     snapshot = read_study(store)
     manifest, analysis = snapshot.manifest, analysis_of(snapshot.manifest)
     stored = snapshot.table.without(manifest.verification.unrepeatable)
-    rows = stored.rows(stored.done | stored.failed)
+    current = stored.done | stored.failed
+    rows = stored.rows(current, with_values=False)
     rows = replace(rows, failures={row: _abridged(each) for row, each in rows.failures.items()})
     labels, draws = np.array(replicate_labels(manifest)), rows.tasks.draws.copy()
     is_labelled = (draws >= 0) & (draws < len(labels))
@@ -40,7 +41,8 @@ def export_table(store: Path, path: Path) -> int:
     members = members_from_words(rows.tasks.masks, len(manifest.bits))[:, list(kept.values())]
     masks = words_from_members(members)
     table = FileTable(tuple(kept), masks, draws, manifest.layout, rows.values)
-    write_table(path, replace(table, details=details_of(rows), origins=(origin_of(manifest),)))
+    table = replace(table, details=details_of(rows), origins=(origin_of(manifest),))
+    write_table(path, table, (row for block in stored.row_blocks(current) for row in block.values))
     if manifest.verification.failure or unchecked_rows(manifest, stored).any():
         say("No rerun has shown that these results repeat, and an import takes them on trust.")
     if lacking := _beyond_a_table(analysis):

@@ -23,13 +23,13 @@ from shapmill.methods.reduce.analysis import Analysis
 from shapmill.store.files import is_unused
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
+from shapmill.store.snapshot import Snapshot
 from shapmill.study.comparisons import used_bits
 from shapmill.study.mixes import Mixes, switch_names
 from shapmill.study.parameters import dotted, value_at
 from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:
-    from shapmill.store.reader import Snapshot
     from shapmill.tablefiles.table import FileTable, Origin
 
 _LABELS, _DIGEST = "replicate_labels", "table_digest"
@@ -69,7 +69,6 @@ def add_table(
         Manifest(
             STUDY, switch_names(spec), spec.to_record(), seed=origin.seed or 0, settings=settings
         ),
-        min(1 << spec.n_bits, max(len(found), 8192)),
         changes_since,
         is_disposable=lambda before, table: is_source and _holds_only_source(before, table),
     ) as log:
@@ -77,14 +76,14 @@ def add_table(
         return log.manifest, log.table(), added
 
 
-def stored_study(store: StorePath | None) -> "Snapshot | None":
+def stored_study(store: StorePath | None) -> Snapshot | None:
     """What a store holds, if it is in use."""
     if store is None or not (path := Path(store).expanduser()).exists() or is_unused(path):
         return None
     return read_study(path)
 
 
-def read_study(store: Path) -> "Snapshot":
+def read_study(store: Path) -> Snapshot:
     snapshot = read(store)
     if snapshot.manifest.kind != STUDY:
         raise InputError(f"{store} holds random draws of inputs, which a coalition table cannot.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shapmill.api.kinds import is_replayable, mixer_of
-from shapmill.api.resuming import compared, relocated, upgraded
+from shapmill.api.resuming import compared, upgraded
 from shapmill.api.simulators import build_simulator, simulator_record
 from shapmill.core.coalition_text import parse_coalition
 from shapmill.core.errors import InputError, listing
@@ -52,16 +52,20 @@ def stored_job(store: Path, manifest: Manifest) -> Job:
             f"{store} does not say where its simulator is: it was imported, or run from a script "
             "or notebook. From there, call study.replay(COALITION)."
         )
-    sys.path.extend(entry for entry in record["search_path"][1:] if entry not in sys.path)
-    try:
-        simulator = build_simulator(
-            record["keys"], (store.resolve() / record["from_store"]).resolve()
-        )
-    except InputError:
-        simulator = build_simulator(record["keys"], Path(record["folder"]))
-    stored = relocated(upgraded(manifest, 0), simulator_record(simulator))
-    if changes := [str(each) for each in compared(stored, simulator.fingerprint())[1]]:
-        say(f"Note that since the run, {listing(changes)}.")
+    sys.path.extend(entry for entry in record["search_path"] if entry not in sys.path)
+    stored, found, errors = upgraded(manifest, 0), [], []
+    for folder in filter(None, (record["folder"], Path.cwd(), store.absolute().parent)):
+        try:
+            each = build_simulator(record["keys"], Path(folder))
+            there = replace(stored, simulator=simulator_record(each))
+            found.append((each, compared(there, each.fingerprint())[1]))
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise InputError(f"{errors[0]} If the store has moved, replay from the study's folder.")
+    simulator, changes = min(found, key=lambda pair: len(pair[1]))
+    if changes:
+        say(f"Note that since the run, {listing(map(str, changes))}.")
     return Job(
         replace(simulator, vectorized=record.get("vectorized", False)),
         mixer_of(manifest),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import ints_from_words
 from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
-from shapmill.core.tasks import Rows, Status, Tasks
+from shapmill.core.tasks import Rows, Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.observation.fingerprint import is_sure
 from shapmill.execution.simulator.returns import BadOutputError, flatten_block, not_a_number
@@ -25,10 +25,8 @@ from shapmill.methods.reduce.analysis import Analysis
 from shapmill.methods.reduce.reducer import reduce_study
 from shapmill.reports.result import Result
 from shapmill.store.manifest import Manifest
+from shapmill.store.snapshot import Snapshot
 from shapmill.study.spec import Spec
-
-if TYPE_CHECKING:
-    from shapmill.store.reader import Snapshot
 
 _MOST_FAILURES_SHOWN = 50
 
@@ -83,7 +81,7 @@ def decompose(
     return Result(reduce_study(table, Analysis(spec, assume)))
 
 
-def read(store: str | os.PathLike[str]) -> "Snapshot":
+def read(store: str | os.PathLike[str]) -> Snapshot:
     from shapmill.store.reader import read_store
 
     return read_store(Path(store).expanduser().absolute())
@@ -115,14 +113,15 @@ def failed_simulations(table: Table, mixer: Mixer) -> Iterator[FailedSimulation]
         )
 
 
-def damage_notes(snapshot: "Snapshot") -> list[str]:
-    if not snapshot.damage:
-        return []
-    lost = counted(int((snapshot.table.status == Status.LOST).sum()), "simulation")
-    return [
-        f"The store has damaged chunks (of {listing(snapshot.damage)}), which cost {lost}. "
-        "Run the study again to repair it and rerun only those."
-    ]
+def damage_notes(snapshot: Snapshot) -> Iterator[str]:
+    if snapshot.damaged:
+        yield (
+            f"Some files of the store ({listing(snapshot.damaged)}) are damaged, or from another "
+            f"moment or copy, which cost {counted(snapshot.rows_lost, 'simulation')}. Run the "
+            "study again to repair it and rerun only those."
+        )
+    if snapshot.lacks_records:
+        yield "Some warnings or details of failures were lost with a damaged file."
 
 
 def _provenance(manifest: Manifest, table: Table) -> dict[str, str]:

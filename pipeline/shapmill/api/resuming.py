@@ -23,14 +23,12 @@ from shapmill.store.manifest import Manifest, Verification
 StorePath = str | os.PathLike[str]
 _MOST_CHANGES_SHOWN = 10
 _UNSEEN = "such as a database, a file that compiled code opens, or the machine that runs it."
-_FIRST = "first_folder"
 
 
 @contextmanager
 def open_log(
     store: StorePath | None,
     manifest: Manifest,
-    expected_rows: int,
     changes_since: Callable[[Manifest], Iterable[str]],
     accept_changes: bool = False,
     is_disposable: Callable[[Manifest, Table], bool] = lambda *_: False,
@@ -45,13 +43,10 @@ def open_log(
     from shapmill.store.writer import StoreWriter
 
     path = Path(store).expanduser()
-    if manifest.simulator:
-        from_store = os.path.relpath(manifest.simulator["folder"], path.resolve())
-        manifest = replace(manifest, simulator=manifest.simulator | {"from_store": from_store})
-    with StoreWriter(path, manifest, expected_rows) as writer:
+    with StoreWriter(path, manifest) as writer:
         stored = upgraded(writer.manifest, len(writer.table().status))
         if writer.rows_lost:
-            say(f"{counted(writer.rows_lost, 'simulation')} in damaged chunks will be rerun.")
+            say(f"{counted(writer.rows_lost, 'simulation')} in damaged files will be rerun.")
         of_study = [f"it was a {stored.kind} and is now a {manifest.kind}"]
         if stored.kind == manifest.kind:
             of_study = [*changes_since(stored), *seed_changes(stored, manifest)]
@@ -63,7 +58,7 @@ def open_log(
                 raise _refusal(path, of_study, of_model, bool(manifest.fingerprint))
             writer.start_over(_with_entry(manifest))
         else:
-            writer.commit(_with_entry(carried_on))
+            writer.manifest = _with_entry(carried_on)  # kept once there is something to keep
         yield writer
 
 
@@ -91,17 +86,7 @@ def seed_changes(stored: Manifest, manifest: Manifest) -> list[str]:
 
 def compared(manifest: Manifest, current: Fingerprint) -> tuple[Fingerprint, list[Change]]:
     """The manifest's fingerprint against the simulator as it is now."""
-    record = manifest.simulator
-    return compare(manifest.fingerprint, current, record["search_path"], record.get(_FIRST, ""))
-
-
-def relocated(stored: Manifest, simulator: dict[str, Any]) -> Manifest:
-    """With the simulator where it is now. Data beside its first folder may have stayed there."""
-    first = stored.simulator.get(_FIRST) or stored.simulator.get("folder", simulator["folder"])
-    record = {key: value for key, value in simulator.items() if key != _FIRST}
-    return replace(
-        stored, simulator=record | ({} if first == record["folder"] else {_FIRST: first})
-    )
+    return compare(manifest.fingerprint, current, manifest.simulator["search_path"])
 
 
 def _carried_on(stored: Manifest, manifest: Manifest) -> Manifest:
@@ -110,12 +95,10 @@ def _carried_on(stored: Manifest, manifest: Manifest) -> Manifest:
         return replace(
             stored, definition=manifest.definition, settings=stored.settings | manifest.settings
         )
+    keys = "kind", "bits", "definition", "simulator", "seed", "settings"
     return replace(
-        relocated(stored, manifest.simulator),
-        **{
-            key: getattr(manifest, key)
-            for key in ("kind", "bits", "definition", "seed", "settings")
-        },
+        stored,
+        **{key: getattr(manifest, key) for key in keys},
         fingerprint=stored.fingerprint or manifest.fingerprint,
     )
 
@@ -124,7 +107,7 @@ def _with_entry(manifest: Manifest) -> Manifest:
     versions = {"shapmill": __version__, "python": platform.python_version()}
     entry: dict[str, Any] = {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": versions | {name: version(name) for name in ("numpy", "distributed", "zarr")},
+        "versions": versions | {name: version(name) for name in ("numpy", "distributed")},
     }
     return replace(manifest, history=[*manifest.history, entry])
 

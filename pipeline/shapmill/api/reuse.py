@@ -1,21 +1,28 @@
-"""Taking from another store the results that a study would otherwise simulate again."""
+"""Taking from other stores the results that a study would otherwise simulate again."""
 
-from collections.abc import Callable, Sequence
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 
-from shapmill.api.resuming import StorePath, bulleted, compared, relocated, seed_changes, upgraded
-from shapmill.api.trust import unchecked_rows
+from shapmill.api.rescue import rescued_in
+from shapmill.api.resuming import StorePath, bulleted, compared, seed_changes, upgraded
 from shapmill.core.arrays import Ints
 from shapmill.core.conform import MismatchError
 from shapmill.core.errors import InputError
 from shapmill.core.table import first_appearances
 from shapmill.core.tasks import Tasks
+from shapmill.core.units import counted
 from shapmill.execution.observation.contents import MISSING
 from shapmill.execution.observation.fingerprint import FILE, Fingerprint, unsure
 from shapmill.execution.observation.readers import EVERYONE, are_among, joined
+from shapmill.execution.progress import say
+from shapmill.store.files import require_store
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 
@@ -25,13 +32,59 @@ Translate = Callable[[Tasks, Manifest], tuple[Ints, Tasks]]
 Naming = Callable[[str, Manifest], Sequence[int] | None]
 
 
-def reuse_results(
-    store: StorePath,
+def stores_to_reuse(reuse: StorePath | Iterable[StorePath] | None) -> list[Path]:
+    """Checked now, before the run has made a store of its own."""
+    from shapmill.store.archive import is_archive
+
+    given = [reuse] if isinstance(reuse, str | os.PathLike) else reuse or ()
+    stores = [Path(store).expanduser() for store in given]
+    for store in filterfalse(is_archive, stores):
+        require_store(store)
+    return stores
+
+
+def take_known_results(
+    log: Log,
+    stores: list[Path],
+    fingerprint: Callable[[], Fingerprint],
+    translate: Translate,
+    accept_changes: bool,
+    naming: Naming = lambda *_: None,
+    checked: Path | None = None,
+) -> tuple[int, ...]:
+    """From the `stores` asked for, from stopped runs, and from the store that `check` kept.
+
+    Returns the first row that each has given.
+    """
+    starts = []
+
+    def take(store: Path, accept_changes: bool) -> None:
+        start = len(log.table().status)
+        if count := _copy(store, log, fingerprint(), translate, naming, accept_changes):
+            starts.append(start)
+        if count or store in stores:
+            say(f"Reused {counted(count, 'simulation')} from {store}.")
+
+    for store in stores:
+        take(store, accept_changes)
+    # The model may well have changed since these were kept.
+    for store in rescued_in(log.path):
+        with suppress(InputError):
+            take(store, accept_changes)
+            shutil.rmtree(store, ignore_errors=True)
+    if checked and checked.exists():
+        with suppress(InputError):
+            take(checked, accept_changes=False)
+    return tuple(starts)
+
+
+def _copy(
+    store: Path,
     log: Log,
     fingerprint: Fingerprint,
     translate: Translate,
-    naming: Naming = lambda *_: None,
-    accept_changes: bool = False,
+    naming: Naming,
+    accept_changes: bool,
 ) -> int:
     """Copy each simulation with the same parameters, seed and simulator. Returns how many.
 
@@ -39,7 +92,7 @@ def reuse_results(
     """
     from shapmill.store.reader import read_store
 
-    other = read_store(Path(store).expanduser())
+    other = read_store(store)
     theirs = upgraded(other.manifest, len(other.table.status))
     ours, table = log.manifest, other.table
     if not theirs.fingerprint or theirs.kind != ours.kind:
@@ -47,7 +100,7 @@ def reuse_results(
             f"{store} does not come from a simulator in a study like this one, so it cannot be "
             "reused. To vouch for its results, `export` them and `import` the table."
         )
-    now, changes = compared(relocated(theirs, ours.simulator), fingerprint)
+    now, changes = compared(replace(theirs, simulator=ours.simulator), fingerprint)
     wanted, refused, untested = table.done | table.failed, seed_changes(theirs, ours), {}
     for change in changes:
         seen = are_among(table.tasks.masks, theirs.readers.get(change.key, EVERYONE))
@@ -67,26 +120,33 @@ def reuse_results(
         )
 
     candidates = np.flatnonzero(wanted)
-    matches, tasks = translate(table.tasks[candidates], theirs)
+    try:
+        matches, tasks = translate(table.tasks[candidates], theirs)
+    except InputError as error:
+        raise InputError(f"{store} cannot be reused: {error}") from error
     numbers, stored = candidates[matches], log.table()
     is_new = first_appearances(tasks, after=stored.tasks[stored.done])
     is_new &= table.done[numbers] | first_appearances(tasks, after=stored.tasks[stored.failed])
     if not is_new.any():
         return 0
     layout = ours.layout if ours.layout.outputs else theirs.layout
-    try:
-        rows = table.rows(numbers[is_new]).conformed(theirs.layout, layout)
-    except MismatchError as error:
-        raise InputError(f"{store} cannot be reused: its simulations {error}.") from error
     merged = replace(
         _merged(ours, theirs), fingerprint=now | ours.fingerprint | untested, layout=layout
     )
-    is_checked = numbers[is_new].max() < theirs.verification.checked
-    if is_checked and not unchecked_rows(ours, stored).any():
-        checked = len(stored.status) + len(rows)
-        merged = replace(merged, verification=replace(merged.verification, checked=checked))
-    log.commit(merged, replace(rows, tasks=tasks[is_new]))
-    return len(rows)
+    # Reruns have shown that each store agrees with itself, not that two agree with each other.
+    is_checked = numbers[is_new].max() < theirs.verification.checked and not stored.done.any()
+    tasks, count = tasks[is_new], 0
+    for rows in table.row_blocks(numbers[is_new]):
+        try:
+            rows = replace(rows, tasks=tasks[count:][: len(rows)]).conformed(theirs.layout, layout)
+        except MismatchError as error:
+            raise InputError(f"{store} cannot be reused: its simulations {error}.") from error
+        count += len(rows)
+        if is_checked:
+            record = replace(merged.verification, checked=len(stored.status) + count)
+            merged = replace(merged, verification=record)
+        log.commit(merged, rows)
+    return count
 
 
 def _merged(ours: Manifest, theirs: Manifest) -> Manifest:

@@ -1,16 +1,15 @@
 """Running a plan into a log, until its results can be trusted: the same for every kind of study."""
 
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from shapmill.api.leftovers import harmful_leftovers, note_leftovers
+from shapmill.api.rescue import rescue
 from shapmill.api.resuming import changed_results, compared
 from shapmill.api.runners import OpenRunners, Venue
 from shapmill.api.trust import unchecked_rows
@@ -42,7 +41,6 @@ from shapmill.execution.verification import doubt
 from shapmill.execution.verification.allowance import are_cheap
 from shapmill.execution.verification.verifier import Brief, Verifier
 from shapmill.store.log import Log, MemoryLog
-from shapmill.store.manifest import Manifest, Verification
 
 MakePlan = Callable[[int, Record], Plan]  # given the calls already spent
 
@@ -74,7 +72,7 @@ class Run:
             with interruptible(), self.venue.session() as runners:
                 while not self._attempt(runners):
                     self.evidence.forget_scratch()
-                    self.brief = replace(self.brief, first_borrowed=None)
+                    self.brief = replace(self.brief, borrowed=())
         except KeyboardInterrupt:
             say(f"Interrupted. {_how_to_resume(self.log)}")
             raise
@@ -113,7 +111,7 @@ class Run:
             return False
         finally:
             if recorder.uncommitted:
-                _rescue(recorder.manifest, Rows.join(recorder.uncommitted))
+                rescue(self.log.path, recorder.manifest, Rows.join(recorder.uncommitted))
         return True
 
     def _supervise(self, stored: Table, recorder: Recorder, runners: OpenRunners) -> None:
@@ -190,12 +188,12 @@ class Run:
                 self.brief = replace(self.brief, changes=())
                 say(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
             case doubt.HasChanged(text, number):
-                borrowed = self.brief.first_borrowed
+                borrowed = min(self.brief.borrowed, default=None)
                 is_borrowed = borrowed is not None and number >= borrowed
                 withdraw(log, rows_from(log, first_new if borrowed is None else borrowed))
                 if not (is_borrowed and self.may_drop_borrowed):
                     raise changed_results(text, self.brief.changes, is_borrowed) from None
-                say("The results that `check` kept no longer hold, and will be run again.")
+                say("What `check` or a stopped run kept no longer holds, and will be run again.")
             case doubt.Unrepeatable(text, is_lasting):
                 withdraw(
                     log, unchecked, verdict=text, circumstances=self._circumstances * is_lasting
@@ -220,22 +218,3 @@ def _how_to_resume(log: Log) -> str:
     if isinstance(log, MemoryLog):
         return "Nothing was kept, since the run had no store. Give it one to be able to resume."
     return "Every finished simulation is stored. Run the same command again to resume."
-
-
-def save_rows(path: Path, manifest: Manifest, rows: Rows, are_checked: bool = False) -> None:
-    from shapmill.store.writer import StoreWriter
-
-    record = Verification(len(rows) * are_checked, isolation=manifest.verification.isolation)
-    with StoreWriter(path, manifest := replace(manifest, verification=record), len(rows)) as writer:
-        writer.commit(manifest, rows)
-
-
-def _rescue(manifest: Manifest, rows: Rows) -> None:
-    """Results that their own disk had no room for may still fit on another."""
-    try:
-        path = Path(tempfile.mkdtemp(prefix="shapmill-rescued-", suffix=".zarr"))
-        save_rows(path, manifest, rows)
-    except (ShapmillError, OSError):
-        say(f"{counted(len(rows), 'finished simulation')} could not be written, and will be rerun.")
-    else:
-        say(f"{counted(len(rows), 'simulation')} went to {path}. Resume with --reuse {path}.")

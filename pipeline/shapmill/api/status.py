@@ -15,7 +15,7 @@ from shapmill.core.encoding import decode
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.early_stop import describe
 from shapmill.store.lock import current_writer
-from shapmill.store.reader import Snapshot
+from shapmill.store.snapshot import Snapshot
 
 _MOST_LISTED, _MOST_DESCRIBED = 30, 5
 

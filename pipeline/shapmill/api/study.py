@@ -1,7 +1,7 @@
 """The Study: a simulator, two or more parameter sets, and groups."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from shapmill.api.kinds import STUDY, settings_of, spec_of
 from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, open_log
-from shapmill.api.reuse import reuse_results
+from shapmill.api.reuse import stores_to_reuse, take_known_results
 from shapmill.api.runners import Venue
 from shapmill.api.running import Run
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
@@ -45,7 +45,6 @@ from shapmill.methods.plans.choice import (
 from shapmill.methods.plans.goal import too_wide
 from shapmill.methods.reduce.analysis import Analysis
 from shapmill.reports.result import Result
-from shapmill.store.files import require_store
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 from shapmill.study.matching import coalitions_naming, translate
@@ -54,7 +53,6 @@ from shapmill.study.mixes import StudyMixer, switch_names
 if TYPE_CHECKING:
     from distributed import Client
 
-_LIKELY_ROWS = 8192  # of a run that stops by itself; only the store's chunk size depends on it
 _SECONDS_NOT_WORTH_KEEPING = 30
 
 
@@ -127,7 +125,7 @@ class Study:
         method: str | None = None,
         until_ranked: bool = False,
         retry_failed: bool = False,
-        reuse: StorePath | None = None,
+        reuse: StorePath | Sequence[StorePath] | None = None,
         accept_changes: bool = False,
         cluster: Mapping[str, Any] | None = None,
     ) -> Result:
@@ -141,11 +139,10 @@ class Study:
             until_ranked=until_ranked,
         )
         check_effort(analysis, effort)
-        if reuse is not None:
-            require_store(Path(reuse).expanduser())
+        others = stores_to_reuse(reuse)
         job, venue = self._job(analysis.seed), Venue.chosen(workers, client, cluster, self._cluster)
         with self._open(store, analysis, effort, accept_changes) as log:
-            borrowed = self._take_known_results(log, reuse, accept_changes)
+            borrowed = self._take_known_results(log, others, accept_changes)
             spending, most_reruns = _without_reruns(analysis, effort, log)
             endpoint_runs = 2 * len(analysis.comparisons) * len(analysis.spec.draws)
             failed = ints_from_words(log.table().tasks.masks[log.table().failed])
@@ -156,12 +153,10 @@ class Study:
                 venue,
                 partial(EarlyStop, endpoint_runs=endpoint_runs, needs_baseline=True),
                 self._fingerprint,
-                Brief(
-                    accepts_changes=accept_changes, most_reruns=most_reruns, first_borrowed=borrowed
-                ),
+                Brief(accepts_changes=accept_changes, most_reruns=most_reruns, borrowed=borrowed),
                 retry_failed,
                 analysis.assumptions,
-                may_drop_borrowed=reuse is None,
+                may_drop_borrowed=not others,
             ).finish()
             result = result_of(log.manifest, log.table())
         if effort.tolerance and (missed := too_wide(result.decomposition, effort.tolerance)):
@@ -228,34 +223,22 @@ class Study:
         return open_log(
             store,
             self._manifest(analysis, planned),
-            expected_rows=size if planned == size else min(size, max(planned or 0, _LIKELY_ROWS)),
             changes_since=lambda stored: analysis.spec.changes_since(spec_of(stored)),
             accept_changes=accept_changes,
             is_disposable=_is_false_start,
         )
 
-    def _take_known_results(self, log: Log, reuse: StorePath | None, accepts: bool) -> int | None:
-        """Returns the first row that came from elsewhere, if any did."""
-
-        def take(store: StorePath, accept_changes: bool) -> None:
-            count = reuse_results(
-                store,
-                log,
-                self._fingerprint(),
-                lambda tasks, other: translate(tasks, spec_of(other), self.analysis.spec),
-                lambda file, other: coalitions_naming(file, spec_of(other), folder),
-                accept_changes,
-            )
-            if count or store is reuse:
-                say(f"Reused {counted(count, 'simulation')} from {store}.")
-
-        folder, before = self._job(0).simulator.folder, len(log.table().status)
-        if reuse is not None:
-            take(reuse, accepts)
-        if self._checked_store and self._checked_store.exists():
-            with suppress(InputError):  # the model may well have changed since it was checked
-                take(self._checked_store, accept_changes=False)
-        return before if len(log.table().status) > before else None
+    def _take_known_results(self, log: Log, stores: list[Path], accepts: bool) -> tuple[int, ...]:
+        folder = self._job(0).simulator.folder
+        return take_known_results(
+            log,
+            stores,
+            self._fingerprint,
+            lambda tasks, other: translate(tasks, spec_of(other), self.analysis.spec),
+            accepts,
+            lambda file, other: coalitions_naming(file, spec_of(other), folder),
+            self._checked_store,
+        )
 
 
 def _without_reruns(analysis: Analysis, effort: Effort, log: Log) -> tuple[Effort, int | None]:
@@ -266,7 +249,7 @@ def _without_reruns(analysis: Analysis, effort: Effort, log: Log) -> tuple[Effor
     begun = len(distinct_rows(table.tasks.masks[table.done | table.failed])[0])
     least = max(least_budget_like(analysis, effort.budget), begun * len(analysis.spec.draws))
     budget = split_budget(effort.budget, manifest.verification.runs, least, exact_size(analysis))
-    log.commit(replace(manifest, settings=manifest.settings | {"planned": budget.simulations}))
+    log.manifest = replace(manifest, settings=manifest.settings | {"planned": budget.simulations})
     return replace(effort, budget=budget.simulations), budget.reruns
 
 

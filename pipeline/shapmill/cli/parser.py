@@ -44,7 +44,8 @@ def _add_running(add: _AddCommand) -> None:
     )
     run = add("run", "running:run", "run a study, or resume it, and print its table")
     for command in (check, run):
-        command.add_argument("study", metavar="STUDY", type=Path, help="a study file")
+        study = command.add_argument("study", metavar="STUDY", type=Path, help="a study file")
+        study.required = command is check  # --reuse may have taken it for one more store
         command.add_argument(
             "--workers", metavar="N", type=int, help="default: one a core; 0 runs in this process"
         )
@@ -76,7 +77,13 @@ def _add_running(add: _AddCommand) -> None:
         "--retry-failed", action="store_true", help="rerun the simulations that failed"
     )
     run.add_argument(
-        "--reuse", metavar="STORE", type=Path, help="take the results that apply from another store"
+        "--reuse",
+        metavar="STORE",
+        type=Path,
+        nargs="+",
+        action="append",
+        default=[],
+        help="take the results that apply from other stores",
     )
     run.add_argument(
         "--accept-changes",

@@ -6,6 +6,7 @@ import shlex
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,10 @@ def check(options: Namespace) -> None:
 
 
 def run(options: Namespace) -> int:
-    file = _study_file(options.study)
+    several = [stores for stores in options.reuse if len(stores) > 1]
+    if not (options.study or several):
+        raise InputError("Give the study file, as in `shapmill run study.toml`.")
+    file = _study_file(options.study or several[-1].pop())
     store = options.store or file.with_suffix(".zarr")
     result = load_study(file).run(
         store,
@@ -40,7 +44,7 @@ def run(options: Namespace) -> int:
         method=options.method,
         until_ranked=options.until_ranked,
         retry_failed=options.retry_failed,
-        reuse=options.reuse,
+        reuse=list(chain(*options.reuse)),
         accept_changes=options.accept_changes,
         cluster=_cluster(options),
     )

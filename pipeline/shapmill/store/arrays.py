@@ -1,128 +1,160 @@
-"""Zarr arrays whose writes are synced and whose damaged chunks are noticed."""
+"""One array of a store, as of one commit."""
 
-import asyncio
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
-from zarr.abc.buffer import Buffer
-from zarr.storage import LocalStore, StorePath
 
-from shapmill.core.errors import InputError, RunError
-from shapmill.store.files import replace_file
+from shapmill.core.arrays import Bools, Ints
+from shapmill.core.errors import RunError
+from shapmill.store import shards
+from shapmill.store.files import SPARE, STUDY
+from shapmill.store.lineage import NOBODY, Lineage
+from shapmill.store.lock import WriterLock
+from shapmill.store.shards import DamageError, Grid, Shard
 
-Metadata = dict[str, Any]
-_FILLS = {"float64": "NaN", "string": ""}
-
-
-def new_metadata(dtype: str, chunks: dict[str, int], trailing: tuple[int, ...] = ()) -> Metadata:
-    """An array with no rows yet. `chunks` has the chunk length of each named dimension."""
-    return {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": [0, *trailing],
-        "data_type": dtype,
-        "dimension_names": list(chunks),
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(chunks.values())}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": _FILLS.get(dtype, 0),
-        "codecs": _codecs(dtype),
-        "attributes": {},
-    }
+# The chunks of one file's rows, each shaped (rows, columns), given the file's and their numbers.
+ReadChunks = Callable[[int, range], list[NDArray[Any]]]
 
 
-def _codecs(dtype: str) -> list[dict[str, Any]]:
-    serializer: dict[str, Any] = {"name": "bytes", "configuration": {"endian": "little"}}
-    if dtype == "string":
-        serializer = {"name": "vlen-utf8", "configuration": {}}
-    compressor = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
-    return [serializer, compressor, {"name": "crc32c"}]
-
-
-class _SyncedStore(LocalStore):
-    async def set(self, key: str, value: Buffer) -> None:
-        await asyncio.to_thread(replace_file, self.root / key, value.to_bytes())
-
-
-class _StrictStore(LocalStore):
-    """Zarr would read a deleted chunk as the fill value."""
-
-    async def get(self, key: str, *args: Any, **kwargs: Any) -> Buffer:
-        if (content := await super().get(key, *args, **kwargs)) is None:
-            raise ValueError(f"{key} is missing")
-        return content
-
-
+@dataclass(frozen=True)
 class StoredArray:
-    """One array, as long as its metadata says, whatever else has reached the disk."""
+    """A file gives a row only if its stamp names the same writer for it as `lineage` does.
 
-    def __init__(self, store: Path, name: str, metadata: Metadata) -> None:
-        if metadata["codecs"] != _codecs(metadata["data_type"]):
-            raise InputError(f"{store / name} is not encoded as shapmill writes it.")
-        self.store, self.name, self.metadata = store, name, metadata
-        self.shape: list[int] = metadata["shape"]
-        self.chunks: list[int] = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+    Each commit writes the last file anew, so that one has a spare.
+    """
 
-    def extended(self, data: NDArray[Any]) -> "StoredArray":
-        shape = [self.shape[0] + len(data), *self.shape[1:]]
-        longer = StoredArray(self.store, self.name, self.metadata | {"shape": shape})
-        try:
-            if self.shape[0] % self.chunks[0]:  # Zarr would fill a lost last chunk in silently
-                self._open(_StrictStore(self.store, read_only=True))[-1:]
-            longer.write(slice(self.shape[0], shape[0]), data)
-        except (ValueError, RuntimeError) as error:
-            raise RunError(
-                f"{self.store / self.name} was damaged during the run. Run again to repair it."
-            ) from error
+    store: Path
+    name: str
+    grid: Grid
+    lineage: Lineage = field(default_factory=Lineage)
+    known: dict[int, Shard] = field(default_factory=dict, compare=False)  # by file
+    tail: NDArray[Any] | None = field(default=None, compare=False)  # the rows of a last, open file
+
+    def __len__(self) -> int:
+        return len(self.lineage)
+
+    @property
+    def files(self) -> range:
+        return range(-(-len(self) // self.grid.file_rows))
+
+    @property
+    def spare(self) -> Path:
+        return self.store / STUDY / f"{SPARE}{self.name}"
+
+    @property
+    def has_spare(self) -> bool:
+        return len(self) > 0 and self.grid.file_rows > 1
+
+    def path(self, file: int) -> Path:
+        return self.store / self.name / self.grid.file_name(file)
+
+    def rows_of(self, file: int) -> range:
+        return range(len(self))[file * self.grid.file_rows :][: self.grid.file_rows]
+
+    def inspect(self) -> tuple[Bools, list[int]]:
+        """The rows that no file gives, and the files that are not as they should be."""
+        lacking, flawed = np.zeros(len(self), dtype=np.bool_), []
+        for file in self.files:
+            rows = self.rows_of(file)
+            lacking[rows.start : rows.stop] = missing = self._find(file)
+            if missing.any() or file not in self.known or self.known[file].path == self.spare:
+                flawed.append(file)
+        return lacking, flawed
+
+    def read(self, rows: Ints | slice = slice(None), columns: slice = slice(None)) -> NDArray[Any]:
+        """Shaped (rows, columns). Lost rows hold the fill value."""
+        return gather(self.grid, np.arange(len(self))[rows], columns, self._read_chunks)
+
+    def extended(self, data: NDArray[Any], writer: int, lock: WriterLock) -> "StoredArray":
+        longer = replace(self, lineage=self.lineage.extended(len(data), writer), tail=None)
+        first, open_rows = divmod(len(self), self.grid.file_rows)
+        data = data.reshape(len(data), self.grid.width)
+        if open_rows:
+            tail = self.read(slice(-open_rows, None)) if self.tail is None else self.tail
+            data = np.concatenate([tail, data])
+        for file in longer.files[first:]:
+            rows, data = data[: self.grid.file_rows], data[self.grid.file_rows :]
+            longer.write(file, rows, lock)
+            if len(rows) < self.grid.file_rows:
+                longer = replace(longer, tail=rows.copy())
         return longer
 
-    def apart_from(self, other: "StoredArray | None") -> "StoredArray":
-        """With chunk names unlike those of `other`, so as to replace it in a single commit."""
-        if other is None or other.metadata["chunk_key_encoding"]["name"] != "default":
-            return self
-        encoding = {"name": "v2", "configuration": {"separator": "."}}
-        return StoredArray(self.store, self.name, self.metadata | {"chunk_key_encoding": encoding})
+    def amended(self, data: NDArray[Any], lock: WriterLock) -> "StoredArray":
+        """With those contents, which are blank where rows have been lost."""
+        differs = np.asarray((self.read() != data).any(axis=1))
+        for file in self.files:
+            rows = self.rows_of(file)
+            has_lost_rows = self.known[file].lineage.lacking_in(self.lineage, rows).any()
+            if has_lost_rows or differs[rows.start : rows.stop].any():
+                self.write(file, data[rows.start : rows.stop], lock)
+        return replace(self, tail=None)
 
-    def chunk_files(self, row_of_chunks: str = "[0-9]*") -> list[Path]:
-        prefix = "c." if self.metadata["chunk_key_encoding"]["name"] == "default" else ""
-        pattern = prefix + row_of_chunks + ".*" * (len(self.shape) - 1)
-        return list((self.store / self.name).glob(pattern))
+    def write(self, file: int, data: NDArray[Any], lock: WriterLock) -> None:
+        lineage = Lineage(tuple(self.lineage.within(self.rows_of(file))))
+        shard, parts = shards.pack(self.path(file), self.grid, self._key(file), data, lineage)
+        lock.put(shard.path, parts)
+        self.known[file] = shard
+        if file == self.files[-1] and self.has_spare:
+            lock.put(self.spare, parts, sync=False)
 
-    def write(self, rows: slice, data: Any) -> None:
-        self._open(_SyncedStore(self.store))[rows] = data
+    def _key(self, file: int) -> str:
+        return f"{self.name}/{self.grid.file_name(file)}"
 
-    def read(self, *columns: slice) -> tuple[NDArray[Any], list[slice]]:
-        """The data, and the ranges of rows that damage has spoilt. Those hold the fill value."""
-        array = self._open(_StrictStore(self.store, read_only=True))
-        try:
-            return np.asarray(array[(slice(None), *columns)]), []
-        except (ValueError, RuntimeError):
-            return self._salvage(array, columns)
+    def _find(self, file: int) -> Bools:
+        """Settle on the copy of a file that gives most rows, and return those that it lacks."""
+        rows, fewest = self.rows_of(file), math.inf
+        lacking = self.lineage.lacking_in(Lineage(), rows)
+        for shard in self._copies(file):
+            if (missing := self.lineage.lacking_in(shard.lineage, rows)).sum() < fewest:
+                lacking, fewest, self.known[file] = missing, missing.sum(), shard
+            if not fewest:
+                break
+        return lacking
 
-    def _salvage(
-        self, array: "zarr.Array[Any]", columns: tuple[slice, ...]
-    ) -> tuple[NDArray[Any], list[slice]]:
-        trailing = np.empty((0, *self.shape[1:]))[(slice(None), *columns)].shape[1:]
-        data = np.full((self.shape[0], *trailing), array.fill_value, dtype=array.dtype)
-        damaged = []
-        for start in range(0, self.shape[0], self.chunks[0]):
-            rows = slice(start, min(start + self.chunks[0], self.shape[0]))
-            try:
-                data[rows] = array[(rows, *columns)]
-            except (ValueError, RuntimeError):
-                damaged.append(rows)
-        return data, damaged
+    def _copies(self, file: int) -> Iterator[Shard]:
+        for path in (self.path(file), self.spare):
+            with suppress(DamageError):
+                yield shards.inspect(path, self.grid, self._key(file))
 
-    def blank(self, rows: slice) -> None:
-        """Replace the chunks of some rows, which may not be readable, by the fill value."""
-        for file in self.chunk_files(str(rows.start // self.chunks[0])):
-            file.unlink()
-        array = self._open(_SyncedStore(self.store))
-        array[rows] = array.fill_value
+    def _read_chunks(self, file: int, chunks: range) -> list[NDArray[Any]]:
+        rows, grid = self.rows_of(file), self.grid
+        spans = self.lineage.within(rows)
+        lost = [slice(a - rows.start, b - rows.start) for a, b, by in spans if by == NOBODY]
+        if len(lost) == len(spans):
+            return [grid.blank(grid.file_rows, grid.chunk_width)] * len(chunks)
+        found = list(map(grid.decoded, self._read_file(file, chunks)))
+        if lost:
+            found = [chunk.copy() for chunk in found]
+            for chunk, where in product(found, lost):
+                chunk[where] = grid.blank()
+        return found
 
-    def _open(self, store: LocalStore) -> "zarr.Array[Any]":
-        where = StorePath(store, self.name)
-        config: Any = {"write_empty_chunks": True}
-        return zarr.Array(zarr.AsyncArray(self.metadata, where, config))  # type: ignore[call-overload]
+    def _read_file(self, file: int, chunks: range) -> list[bytes]:
+        """A live writer may have replaced the file by a longer one, and may again."""
+        while True:
+            with suppress(DamageError):
+                return self.known[file].read(chunks)
+            if self._find(file).any():
+                raise RunError(
+                    f"{self.path(file)} was damaged or replaced while in use. Give the command "
+                    "again; `run` repairs the store."
+                )
+
+
+def gather(grid: Grid, rows: Ints, columns: slice, read_chunks: ReadChunks) -> NDArray[Any]:
+    start, stop, _ = columns.indices(grid.width)
+    chunks = range(start // grid.chunk_width, -(-stop // grid.chunk_width))
+    skipped = start % grid.chunk_width
+    found = np.empty((len(rows), stop - start), dtype=grid.numpy_dtype)
+    files, places = np.divmod(rows, grid.file_rows)
+    for first, last in pairwise([*np.flatnonzero(np.diff(files, prepend=-1)).tolist(), len(rows)]):
+        strip = np.concatenate(read_chunks(int(files[first]), chunks), axis=1)
+        found[first:last] = strip[places[first:last], skipped : skipped + stop - start]
+    return found

@@ -1,33 +1,42 @@
-"""Writes that survive a crash, and JSON documents that show damage."""
+"""Telling stores from other folders, and getting on with network file systems."""
 
-import json
+import errno
 import os
-import zlib
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from shapmill.core.errors import InputError
 
-FORMAT = 1
 METADATA = "zarr.json"
 STUDY = "study"  # a subgroup, so that files which are not Zarr's stay out of the root's listing
+SPARE = "spare-"
+MARK = "shapmill_format"
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PAUSES_SECONDS = (0, 0.01, 0.1, 0.5, 2)
+
+_Result = TypeVar("_Result")
 
 
-def replace_file(path: Path, content: bytes, sync: bool = True) -> None:
-    """After a crash at any moment the file is either as it was or complete."""
-    make_directory(path.parent)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    if sync:
-        sync_directory(path.parent)
+def patiently(action: Callable[[], _Result]) -> _Result:
+    """NFS calls a file stale when another node has replaced it. Its name then opens the new one."""
+    for pause in _PAUSES_SECONDS:
+        try:
+            return action()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+        time.sleep(pause)
+    return action()
+
+
+def content_of(file: Path) -> bytes:
+    """Empty if there is no such file."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return patiently(file.read_bytes)
+    return b""
 
 
 def make_directory(path: Path) -> None:
@@ -38,65 +47,21 @@ def make_directory(path: Path) -> None:
 
 
 def sync_directory(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    """Some mounts refuse this. A power cut may then undo a commit, as a stale copy would."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def write_group(
-    store: Path, name: str, attributes: dict[str, Any], arrays: dict[str, Any] | None = None
-) -> None:
-    """A Zarr group's metadata, with its arrays' metadata consolidated in it, and a spare copy."""
-    document: dict[str, Any] = {"zarr_format": 3, "node_type": "group"}
-    document["attributes"] = attributes | {"checksum": _checksum(attributes, arrays)}
-    if arrays is not None:
-        consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
-        document["consolidated_metadata"] = consolidated
-    content = json.dumps(document, allow_nan=False).encode()
-    original, spare = _copies(store, name)
-    replace_file(original, content)
-    replace_file(spare, content, sync=False)
-
-
-def read_group(store: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What `write_group` wrote."""
-    for file in _copies(store, name):
+        descriptor = os.open(path, os.O_RDONLY)
         try:
-            document = json.loads(file.read_bytes())
-            attributes = document["attributes"]
-            arrays = (document.get("consolidated_metadata") or {}).get("metadata")
-            is_newer = attributes.get("shapmill_format", FORMAT) > FORMAT
-            is_intact = attributes.pop("checksum") == _checksum(attributes, arrays)
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-            continue
-        if is_newer:
-            raise InputError(f"{store} was written by a newer shapmill. Upgrade to open it.")
-        if is_intact:
-            return attributes, arrays or {}
-    raise InputError(
-        f"{store / name / METADATA} and its spare are missing or damaged, so the store cannot be "
-        "read. Restore that file from a backup; nothing has been changed."
-    )
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno in NO_SPACE:
+            raise
 
 
-def _copies(store: Path, name: str) -> tuple[Path, Path]:
-    return store / name / METADATA, store / STUDY / f"spare-{name or 'root'}.json"
-
-
-def _checksum(attributes: dict[str, Any], arrays: dict[str, Any] | None) -> int:
-    return zlib.crc32(json.dumps([attributes, arrays]).encode())
-
-
-def is_unused(path: Path) -> bool:
-    """Whether this is an empty folder, or one in which a store was begun and never finished."""
-    if not path.is_dir() or any(file.exists() for file in _copies(path, "")):
-        return False
-    names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
-    return not names or (
-        names == {STUDY} and (not any((path / STUDY).iterdir()) or (path / STUDY / "lock").exists())
-    )
+def is_store(path: Path) -> bool:
+    files = METADATA, f"{STUDY}/{METADATA}", f"{STUDY}/{SPARE}root.json"  # the last is format 1's
+    return any(MARK.encode() in content_of(path / file) for file in files)
 
 
 def holds_store(folder: str | Path) -> bool:
@@ -104,9 +69,14 @@ def holds_store(folder: str | Path) -> bool:
     return os.path.lexists(Path(folder, STUDY, METADATA))
 
 
-def is_store(path: Path) -> bool:
-    root, spare = _copies(path, "")
-    return spare.is_file() or (root.is_file() and b"shapmill_format" in root.read_bytes())
+def is_unused(path: Path) -> bool:
+    """Whether this is an empty folder, or one in which a store was begun and never finished."""
+    if not path.is_dir() or is_store(path):
+        return False
+    names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
+    return not names or (
+        names == {STUDY} and (not any((path / STUDY).iterdir()) or (path / STUDY / "lock").exists())
+    )
 
 
 def require_store(path: Path) -> None:
@@ -114,7 +84,16 @@ def require_store(path: Path) -> None:
         return
     if not path.exists() or is_unused(path):
         raise InputError(f"There is no store at {path}. `shapmill run STUDY` makes one.")
+    if (path / STUDY / "lock").exists():
+        raise unreadable(path)
     raise InputError(
         f"{path} is not a shapmill store, and has been left as it is. "
         "Give the path of a store or, to start one, of a new or empty folder."
+    )
+
+
+def unreadable(store: Path) -> InputError:
+    return InputError(
+        f"{store / METADATA} and its spare are missing or damaged, so the store cannot be read. "
+        "Copy it again, or restore that file from a backup; nothing has been changed."
     )

@@ -1,6 +1,7 @@
 """Where a run keeps its rows."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,10 @@ from shapmill.store.manifest import Manifest
 
 
 class Log(Protocol):
-    manifest: Manifest
+    manifest: Manifest  # may be set, and is then kept by the next commit
+
+    @property
+    def path(self) -> Path | None: ...
 
     def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
         """Keep a manifest and more rows for good. With neither new, show that the writer lives.
@@ -24,6 +28,8 @@ class Log(Protocol):
 
 class MemoryLog:
     """For a run without a store."""
+
+    path = None
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest

@@ -1,6 +1,8 @@
 """What a store records about its study."""
 
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,9 @@ from numpy.typing import NDArray
 
 from shapmill.core.outputs import Axis, Layout, Output
 from shapmill.core.tasks import Status
-from shapmill.store.files import FORMAT, STUDY, read_group, write_group
 
 CHANGE_KEYS = ("accepted", "tested")  # of an entry in the history
+_MOST_COUNTED_LABELS = 2**12  # beyond this, labels that only count from 0 are not spelt out
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Manifest:
     seed: int = 0
     takes_seed: bool = False
     settings: dict[str, Any] = field(default_factory=dict)  # may change from run to run
-    history: list[dict[str, Any]] = field(default_factory=list)  # one entry a run
+    history: list[dict[str, Any]] = field(default_factory=list)  # an entry for each run that wrote
     layout: Layout = field(default=Layout(()))
 
     @property
@@ -58,29 +60,55 @@ class Manifest:
         return [entry for entry in self.history if entry.keys() & CHANGE_KEYS]
 
 
-def write_manifest(store: Path, manifest: Manifest) -> None:
-    """All but the layout, which must change in the same commit as the values."""
+def attributes_of(manifest: Manifest, store: Path) -> dict[str, Any]:
+    """As JSON holds it, and with no absolute path."""
     attributes = {key: value for key, value in vars(manifest).items() if key != "layout"}
-    write_group(store, STUDY, attributes | {"verification": asdict(manifest.verification)})
+    return attributes | {
+        "verification": asdict(manifest.verification),
+        "simulator": _with_places(manifest.simulator, lambda place: _relative(place, store)),
+        "groups": manifest.bits,
+        "outputs": outputs_of(manifest.layout),
+    }
 
 
-def root_attributes(manifest: Manifest) -> dict[str, Any]:
-    outputs = [
-        {
-            "name": output.name,
-            "axes": [{"name": axis.name, "labels": list(axis.labels)} for axis in output.axes],
-        }
-        for output in manifest.layout.outputs
+def outputs_of(layout: Layout) -> list[dict[str, Any]]:
+    def described(axis: Axis) -> dict[str, Any]:
+        is_long_range = isinstance(axis.labels, range) and len(axis.labels) > _MOST_COUNTED_LABELS
+        labels = {} if is_long_range else {"labels": list(axis.labels)}
+        return {"name": axis.name, "size": len(axis.labels), **labels}
+
+    return [
+        {"name": o.name, "start": layout.columns[o.name].start, "axes": [*map(described, o.axes)]}
+        for o in layout.outputs
     ]
-    return {"shapmill_format": FORMAT, "groups": manifest.bits, "outputs": outputs}
 
 
-def read_manifest(store: Path, root: dict[str, Any]) -> Manifest:
-    outputs = tuple(
-        Output(output["name"], tuple(Axis(a["name"], tuple(a["labels"])) for a in output["axes"]))
-        for output in root["outputs"]
+def manifest_from(attributes: dict[str, Any], store: Path) -> Manifest:
+    def axis(record: dict[str, Any]) -> Axis:
+        return Axis(record["name"], record.get("labels") or range(record["size"]))
+
+    outputs = (Output(o["name"], tuple(map(axis, o["axes"]))) for o in attributes["outputs"])
+    known = {
+        each.name: attributes[each.name] for each in fields(Manifest) if each.name in attributes
+    }
+    return replace(
+        Manifest(**known),
+        verification=Verification(**attributes.get("verification", {})),
+        simulator=_with_places(known["simulator"], lambda place: os.path.normpath(store / place)),
+        layout=Layout(tuple(outputs)),
     )
-    attributes = read_group(store, STUDY)[0]
-    attributes.setdefault("is_observed", False)
-    verification = Verification(**attributes.pop("verification", {}))
-    return Manifest(**attributes, verification=verification, layout=Layout(outputs))
+
+
+def _with_places(simulator: dict[str, Any], convert: Callable[[str], str]) -> dict[str, Any]:
+    """Leaves out any place that converts to nothing."""
+    if not simulator:
+        return simulator
+    places = (convert(place) for place in simulator["search_path"])
+    folder = simulator["folder"] and convert(simulator["folder"])
+    return simulator | {"folder": folder, "search_path": list(filter(None, places))}
+
+
+def _relative(place: str, store: Path) -> str:
+    """Nothing if the way there is through the root, which would spell out the absolute path."""
+    is_far = Path(os.path.commonpath([place, store])) == Path(store.anchor)
+    return "" if is_far else os.path.relpath(place, store)

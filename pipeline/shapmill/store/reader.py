@@ -1,92 +1,73 @@
-"""Reading a store, at rest or while another process writes to it."""
+"""Reading a store, at rest or while another process writes to it. Nothing is changed."""
 
-import json
-from dataclasses import dataclass
+import weakref
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shapmill.core.arrays import Floats
-from shapmill.core.table import Table, are_failures
-from shapmill.core.tasks import Diagnostics, Failure, Status, Tasks
-from shapmill.store.arrays import StoredArray
-from shapmill.store.files import read_group, require_store
-from shapmill.store.manifest import Manifest, read_manifest
+from shapmill.core.arrays import Bools
+from shapmill.core.table import Table
+from shapmill.store import format_1
+from shapmill.store.archive import is_archive, unpacked
+from shapmill.store.commits import Commit, read_commit
+from shapmill.store.files import METADATA, content_of, require_store
+from shapmill.store.schema import table_of
+from shapmill.store.snapshot import Snapshot
 
-_MOST_VALUES_HELD = 2**24
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """A store as of one commit."""
-
-    manifest: Manifest
-    table: Table
-    arrays: dict[str, StoredArray]
-    damage: dict[str, list[slice]]  # rows spoilt, by array
+_MOST_READINGS = 3
 
 
 def read_store(path: Path) -> Snapshot:
+    """From a folder or a zip file, in any format."""
+    if is_archive(path):
+        with ExitStack() as stack:
+            snapshot = _read_folder(stack.enter_context(unpacked(path)))
+            weakref.finalize(snapshot.table.read, stack.pop_all().close)
+        return snapshot
     require_store(path)
-    # The writer updates the manifest before it commits, so read them the other way round.
-    root, listed = read_group(path, "")
-    manifest = read_manifest(path, root)
-    arrays = {name: StoredArray(path, name, metadata) for name, metadata in listed.items()}
-    damage: dict[str, list[slice]] = {}
+    for _ in range(_MOST_READINGS):
+        # A writer that moves on to other files deletes the old ones, which is no damage.
+        root, snapshot = content_of(path / METADATA), _read_folder(path.resolve())
+        if not snapshot.damaged or content_of(path / METADATA) == root:
+            break
+    return snapshot
 
-    def read(name: str, *columns: slice) -> NDArray[Any]:
-        data, spoilt = arrays[name].read(*columns)
-        if spoilt:
-            damage.setdefault(name, []).extend(spoilt)
-        return data
 
-    status, tasks = read("status"), Tasks(read("mask"), read("draw"))
-    values = arrays.get("values")
-    held: Floats | None = None
-    if values is not None and np.prod(values.shape) <= _MOST_VALUES_HELD:
-        held = read("values")
-    elif values is not None:
-        for start in range(0, values.shape[1], values.chunks[1]):
-            read("values", slice(start, start + values.chunks[1]))
-    for spoilt in damage.values():
-        for rows in spoilt:
-            status[rows] = Status.LOST
-    if "output" in arrays:
-        read("output")
-
-    manifest.verification.mark_withdrawn(status)
-    seconds = read("seconds")
-    records = list(map(json.loads, filter(None, read("failures").tolist())))
-    table = Table(
-        tasks=tasks,
-        status=status,
-        seconds=seconds,
-        layout=manifest.layout,
-        read=lambda rows, at: read("values", at)[rows] if held is None else held[rows, at],
-        failures=_failures(records, status),
-        diagnostics=_diagnostics(records),
-        has_imports=bool((np.isnan(seconds) & (status == Status.DONE)).any()),
+def _read_folder(store: Path) -> Snapshot:
+    if (commit := read_commit(store)) is None:
+        return format_1.read_store(store)
+    borne_out, flawed = inspected(commit)
+    return Snapshot(
+        commit.manifest,
+        table_at(borne_out),
+        list(flawed),
+        rows_lost(borne_out) - rows_lost(commit),
+        lacks_records=bool(borne_out.arrays["failures"].lineage.lost),
     )
-    return Snapshot(manifest, table, arrays, damage)
 
 
-def _failures(records: list[dict[str, Any]], status: NDArray[np.uint8]) -> dict[int, Failure]:
-    failures = {
-        row: Failure(Status(status[row]), "The details were lost with a damaged chunk.")
-        for row in np.flatnonzero(are_failures(status)).tolist()
+def inspected(commit: Commit) -> tuple[Commit, dict[str, list[int]]]:
+    """The commit less each row that any array lacks, and the flawed files of each array."""
+    lacking: dict[str, Bools] = defaultdict(lambda: np.zeros(1, dtype=np.bool_))
+    flawed = {}
+    for name, array in commit.arrays.items():
+        rows, flawed[name] = array.inspect()
+        lacking[array.grid.dimensions[0]] = lacking[array.grid.dimensions[0]] | rows
+    arrays = {
+        name: replace(array, lineage=array.lineage.without(lacking[array.grid.dimensions[0]]))
+        for name, array in commit.arrays.items()
     }
-    for record in records:
-        if (row := record.pop("row", None)) in failures:
-            failures[row] = Failure(failures[row].status, **record)
-    return failures
+    return replace(commit, arrays=arrays), {name: files for name, files in flawed.items() if files}
 
 
-def _diagnostics(records: list[dict[str, Any]]) -> dict[int, Diagnostics]:
-    found: dict[int, Diagnostics] = {}
-    for record in records:
-        if "rows" in record:
-            said = Diagnostics(tuple(record["warnings"]), tuple(record["texts"].items()))
-            found |= dict.fromkeys(record["rows"], said)
-    return found
+def table_at(commit: Commit) -> Table:
+    arrays = commit.arrays
+    lost = arrays["status"].lineage.lost
+    return table_of(commit.manifest, lambda name, *where: arrays[name].read(*where), lost)
+
+
+def rows_lost(commit: Commit) -> int:
+    return sum(rows.stop - rows.start for rows in commit.arrays["status"].lineage.lost)

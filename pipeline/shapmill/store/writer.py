@@ -1,15 +1,16 @@
 """The one writer of a store.
 
-Rows go to their chunks and are synced; then one atomic write of the root's metadata commits them.
-That file holds every array's shape, so neither shapmill nor xarray can see half a commit.
+Rows go to their files and are synced; then one atomic write of the root's metadata commits them.
+That file holds every array's shape, so neither shapmill nor xarray can see half a commit. A file
+only ever gains rows, so a copy holds at least those that were committed when the copying began.
 """
 
 import errno
 import json
+import re
 import shutil
 import uuid
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,56 +19,58 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shapmill.core.arrays import Floats
 from shapmill.core.errors import InputError, RunError
-from shapmill.core.masks import word_count
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
-from shapmill.core.tasks import Rows, Status
-from shapmill.store.arrays import StoredArray, new_metadata
+from shapmill.core.tasks import Rows
+from shapmill.store import format_1, schema
+from shapmill.store.archive import is_archive
+from shapmill.store.arrays import StoredArray
+from shapmill.store.commits import Commit, documents, manifest_texts, read_commit
 from shapmill.store.files import (
     METADATA,
+    NO_SPACE,
+    SPARE,
     STUDY,
+    content_of,
     is_unused,
     make_directory,
-    replace_file,
     require_store,
     sync_directory,
-    write_group,
 )
+from shapmill.store.lineage import NOBODY, new_writer
 from shapmill.store.lock import WriterLock
-from shapmill.store.manifest import Manifest, root_attributes, write_manifest
-from shapmill.store.reader import Snapshot, read_store
+from shapmill.store.manifest import Manifest
+from shapmill.store.reader import inspected, rows_lost, table_at
+from shapmill.store.shards import Grid
 
-# About this many chunks hold a whole study: few enough to read fast, while damage costs little.
-_CHUNKS_A_STUDY = 32
+Arrays = dict[str, StoredArray]
+_CHUNK_NAME = re.compile(r"(c\.)?\d+(\.\d+)?|\..*\.partial")
 
 
 class StoreWriter:
-    """Opens a store, or makes one for `manifest` with chunks that suit `expected_rows`."""
+    """Opens a store, repairs it and brings it to this format, or makes one for `manifest`."""
 
-    def __init__(self, path: Path, manifest: Manifest, expected_rows: int) -> None:
-        self._path = path.resolve()
-        self._expected_rows = expected_rows
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        if is_archive(path):
+            raise InputError(f"{path} is a zip file, which can only be read. Unpack it first.")
+        self.path, self.rows_lost = path.resolve(), 0
+        self._number = new_writer()
+        self._table: Table | None = None
         with _explaining_write_errors(path):
             if not path.exists():
-                self._create(manifest)
+                _create(self.path, manifest)
             elif is_unused(path):  # perhaps a mount point or a link, which must stay
                 make_directory(path / STUDY)
             else:
                 require_store(path)
             self._lock = WriterLock(path)
             try:
-                if is_unused(path):
-                    self._initialise(self._path, manifest)
-                snapshot = read_store(self._path)
-                self.manifest, self._arrays = snapshot.manifest, snapshot.arrays
-                self.rows_lost = self._repair(snapshot)
-                self._publish(self._path, self._arrays)  # in case it was read from its spare
+                self._open(manifest)
             except BaseException:
                 self._lock.release()
                 raise
-        self._table: Table | None = snapshot.table
+        self.manifest = self._commit.manifest
 
     def __enter__(self) -> Self:
         return self
@@ -77,152 +80,172 @@ class StoreWriter:
 
     def table(self) -> Table:
         if self._table is None:
-            self._table = read_store(self._path).table
+            self._table = table_at(self._commit)
         return self._table
 
     def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
-        self._lock.keep_alive()
-        with _explaining_write_errors(self._path):
-            arrays, before = self._arrays, self.manifest
-            if manifest is not before:
-                write_manifest(self._path, manifest)
-                if manifest.layout != before.layout:
-                    arrays = arrays | self._value_arrays(manifest.layout)
+        before = self._commit
+        with _explaining_write_errors(self.path):
+            self._lock.keep_alive()
+            arrays, is_widened = before.arrays, manifest.layout != before.manifest.layout
+            if is_widened:
+                arrays = arrays | self._widened(manifest.layout)
             if rows is not None and len(rows):
-                arrays = _extended(arrays, rows)
+                arrays = self._appended(arrays, [rows])
+            if arrays is not before.arrays or self._is_news(manifest):
+                self._publish(manifest, arrays)
             self.manifest = manifest
-            if manifest.verification.withdrawn != before.verification.withdrawn:
-                self._table = None
-            if arrays is not self._arrays or manifest.bits != before.bits:
-                self._table = None
-                self._publish(self._path, arrays)
+            if manifest.verification.withdrawn != before.manifest.verification.withdrawn:
+                self._show_statuses()
+            if is_widened:
+                self._sweep()
 
     def start_over(self, manifest: Manifest) -> None:
         """Empty the store, and give it to another study."""
-        with _explaining_write_errors(self._path):
-            discarded, self.manifest = self._arrays, replace(self.manifest, layout=Layout(()))
-            self._publish(self._path, self._empty_arrays(self._path))  # before its meaning changes
-            self._initialise(self._path, manifest)
-            for array in discarded.values():
-                for chunk in array.chunk_files():
-                    chunk.unlink()
-            for name in discarded.keys() - self._arrays.keys():
-                shutil.rmtree(self._path / name)
-        self._table = None
+        with _explaining_write_errors(self.path):
+            self.manifest = replace(manifest, layout=Layout(()))
+            self._number = new_writer()
+            self._publish(self.manifest, self._new(schema.key_grids(len(manifest.bits)), {}))
+            self._sweep()
 
-    def _create(self, manifest: Manifest) -> None:
-        """Elsewhere first, so that a reader never meets half a store."""
-        draft = self._path.with_name(f".{self._path.name}.{uuid.uuid4().hex[:8]}")
-        try:
-            make_directory(draft)
-            self._initialise(draft, manifest)
-            draft.rename(self._path)
-            sync_directory(self._path.parent)
-        except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # else another run was first
-                raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    def _open(self, manifest: Manifest) -> None:
+        if found := read_commit(self.path):
+            self._commit, self._texts = found, manifest_texts(found.manifest, self.path)
+            self._repair()
+        else:
+            self._commit, self._texts = Commit(0, Manifest("", [], {}), {}), {}
+            if is_unused(self.path):
+                self.start_over(manifest)
+            else:
+                self._migrate()
+        self._sweep()
 
-    def _initialise(self, path: Path, manifest: Manifest) -> None:
-        self.manifest = replace(manifest, layout=Layout(()))
-        write_manifest(path, manifest)
-        self._publish(path, self._empty_arrays(path))
+    def _migrate(self) -> None:
+        """The new files have other names than the old, which stand until the commit."""
+        old, taken = format_1.read_store(self.path), format_1.prefixes(self.path)
+        layout, every = old.manifest.layout, np.arange(len(old.table.status))
+        grids = schema.key_grids(len(old.manifest.bits)) | schema.output_grids(layout)
+        arrays = self._named(self._new(grids, taken), layout)
+        arrays = self._appended(arrays, old.table.row_blocks(every))
+        if old.lacks_records:
+            arrays["failures"] = arrays["failures"].extended(np.array([""]), NOBODY, self._lock)
+        self._publish(old.manifest, arrays)
+        self.rows_lost = old.rows_lost
 
-    def _empty_arrays(self, path: Path) -> dict[str, StoredArray]:
-        row = {"row": min(max(self._expected_rows // _CHUNKS_A_STUDY, 16), 2**15)}
-        words = word_count(len(self.manifest.bits))
-        metadata = {
-            "mask": new_metadata("uint64", row | {"word": words}, (words,)),
-            "draw": new_metadata("int64", row),
-            "status": new_metadata("uint8", row),
-            "seconds": new_metadata("float64", row),
-            "failures": new_metadata("string", {"failure": 256}),
+    def _repair(self) -> None:
+        """Give up the rows that are lacking, and only then write their files anew."""
+        before = self._commit
+        commit, flawed = inspected(before)
+        arrays = commit.arrays
+        if not flawed.keys().isdisjoint(schema.NAMES):
+            empty = {name: StoredArray(self.path, name, arrays[name].grid) for name in schema.NAMES}
+            arrays = arrays | self._named(empty, commit.manifest.layout)
+        if flawed:
+            self._publish(commit.manifest, arrays)
+        else:
+            self._write_documents(before, self._texts)
+        for array in (arrays[name] for name in flawed.keys() - schema.NAMES):
+            for file in flawed[array.name]:
+                array.write(file, array.read(np.array(array.rows_of(file))), self._lock)
+        self._show_statuses()
+        self.rows_lost = rows_lost(commit) - rows_lost(before)
+
+    def _show_statuses(self) -> None:
+        """Other readers go by the status alone, and must not take a lost or withdrawn row."""
+        arrays = self._commit.arrays
+        arrays["status"] = arrays["status"].amended(self.table().status[:, None], self._lock)
+
+    def _new(self, grids: dict[str, Grid], taken: dict[str, str]) -> Arrays:
+        """Empty arrays. The ones that they replace have `taken` some prefixes of file names."""
+        return {
+            name: StoredArray(
+                self.path, name, replace(grid, prefix="c." * (taken.get(name) != "c."))
+            )
+            for name, grid in grids.items()
         }
-        return {name: StoredArray(path, name, each) for name, each in metadata.items()}
 
-    def _value_arrays(self, layout: Layout) -> dict[str, StoredArray]:
-        """The values so far in a new layout, written beside any that they are to replace."""
-        # A commit rewrites one row of chunks and a report reads one column, so bound both.
-        chunks = {
-            "row": min(self._arrays["status"].chunks[0], max(2**19 // layout.width, 1)),
-            "output": min(layout.width, max(2**23 // max(self._expected_rows, 4096), 8)),
-        }
-        rows = self.table().rows(np.arange(len(self.table().status)))
-        contents = {
-            "values": (
-                new_metadata("float64", chunks, (layout.width,)),
-                _filled(rows.conformed(self.manifest.layout, layout), layout.width),
-            ),
-            "output": (new_metadata("string", {"output": layout.width}), _column_names(layout)),
-        }
-        arrays = {}
-        for name, (metadata, data) in contents.items():
-            array = StoredArray(self._path, name, metadata).apart_from(self._arrays.get(name))
-            for leftover in array.chunk_files():
-                leftover.unlink()
-            arrays[name] = array.extended(data)
+    def _named(self, arrays: Arrays, layout: Layout) -> Arrays:
+        for block in schema.name_blocks(layout):
+            arrays = self._extended(arrays, block)
         return arrays
 
-    def _publish(self, path: Path, arrays: dict[str, StoredArray]) -> None:
-        metadata = {name: array.metadata for name, array in arrays.items()}
-        write_group(path, "", root_attributes(self.manifest), metadata)
-        self._arrays = arrays
-        # These copies serve only readers that ignore consolidated metadata.
-        for name, document in metadata.items():
-            replace_file(path / name / METADATA, json.dumps(document).encode(), sync=False)
+    def _widened(self, layout: Layout) -> Arrays:
+        """The values so far in a new layout, written beside any that they are to replace."""
+        table, taken = self.table(), {n: a.grid.prefix for n, a in self._commit.arrays.items()}
+        arrays = self._named(self._new(schema.output_grids(layout), taken), layout)
+        values = arrays["values"]
+        for start, stop, writer in self._commit.arrays["status"].lineage.spans:
+            for first in range(start, stop, values.grid.file_rows):
+                rows = table.rows(np.arange(first, min(first + values.grid.file_rows, stop)))
+                data = rows.conformed(table.layout, layout).values
+                data = data if data.size else values.grid.blank(len(rows), layout.width)
+                values = values.extended(data, writer, self._lock)
+        return arrays | {"values": values}
 
-    def _repair(self, snapshot: Snapshot) -> int:
-        """Mark spoilt rows as lost, and only then replace their chunks. Returns their number."""
-        if not snapshot.damage:
-            return 0
-        status = self._arrays["status"]
-        marked_before = (status.read()[0] == Status.LOST).sum()
-        status.write(slice(None), snapshot.table.status)
-        for name, spoilt in snapshot.damage.items():
-            for rows in spoilt if name != "status" else ():
-                self._arrays[name].blank(rows)
-        if "output" in snapshot.damage:
-            self._arrays["output"].write(slice(None), _column_names(self.manifest.layout))
-        unreadable = sum(rows.stop - rows.start for rows in snapshot.damage.get("status", ()))
-        return int((snapshot.table.status == Status.LOST).sum() - marked_before + unreadable)
+    def _appended(self, arrays: Arrays, blocks: Iterable[Rows]) -> Arrays:
+        """An array that the rows have nothing for gets its fill value."""
+        for rows in blocks:
+            contents = schema.contents(rows, first_row=len(arrays["status"]))
+            for name, array in arrays.items():
+                if array.grid.dimensions[0] == schema.ROW and name not in contents:
+                    contents[name] = array.grid.blank(len(rows), array.grid.width)
+            arrays = self._extended(arrays, contents)
+        return arrays
+
+    def _extended(self, arrays: Arrays, contents: dict[str, NDArray[Any]]) -> Arrays:
+        return arrays | {
+            name: arrays[name].extended(data, self._number, self._lock)
+            for name, data in contents.items()
+        }
+
+    def _is_news(self, manifest: Manifest) -> bool:
+        """That a run has begun, or begun elsewhere, is not worth a change to the store."""
+
+        def substance(each: Manifest) -> object:
+            each = replace(each, history=each.runs_with_changes, simulator={})
+            return {key: json.loads(text) for key, text in manifest_texts(each, self.path).items()}
+
+        before = self._commit.manifest
+        return manifest is not before and substance(manifest) != substance(before)
+
+    def _publish(self, manifest: Manifest, arrays: Arrays) -> None:
+        is_same = manifest is self._commit.manifest and self._texts
+        texts = self._texts if is_same else manifest_texts(manifest, self.path)
+        self._write_documents(Commit(self._commit.number + 1, manifest, arrays), texts)
+
+    def _write_documents(self, commit: Commit, texts: dict[str, str]) -> None:
+        for file, content in documents(commit, texts).items():
+            if content != content_of(self.path / file):
+                self._lock.put(self.path / file, [content], sync=file == METADATA)
+            if file == METADATA:
+                self._commit, self._texts, self._table = commit, texts, None
+
+    def _sweep(self) -> None:
+        """Remove the files that the commit has no place for, such as those that it replaced."""
+        arrays = self._commit.arrays
+        found = set((self.path / STUDY).glob(f"{SPARE}*"))
+        found.update(self.path / name for name in ("values", *schema.NAMES) if name not in arrays)
+        for name, array in arrays.items():
+            found.update(f for f in (self.path / name).iterdir() if _CHUNK_NAME.fullmatch(f.name))
+            found.difference_update(map(array.path, array.files), [array.spare] * array.has_spare)
+        for path in filter(Path.exists, found):
+            self._lock.remove(path)
 
 
-def _extended(arrays: dict[str, StoredArray], rows: Rows) -> dict[str, StoredArray]:
-    additions: dict[str, NDArray[Any]] = {
-        "mask": rows.tasks.masks,
-        "draw": rows.tasks.draws,
-        "status": rows.status,
-        "seconds": rows.seconds,
-    }
-    if rows.failures or rows.diagnostics:
-        additions["failures"] = _records(rows, first_row=arrays["status"].shape[0])
-    if "values" in arrays:
-        additions["values"] = _filled(rows, width=arrays["values"].shape[1])
-    return arrays | {name: arrays[name].extended(data) for name, data in additions.items()}
-
-
-def _filled(rows: Rows, width: int) -> Floats:
-    return rows.values if rows.values.shape[1] else np.full((len(rows), width), np.nan)
-
-
-def _column_names(layout: Layout) -> NDArray[Any]:
-    return np.array(list(layout.column_names()), dtype=object)
-
-
-def _records(rows: Rows, first_row: int) -> NDArray[Any]:
-    records = []
-    for row, failure in rows.failures.items():
-        details = {key: value for key, value in vars(failure).items() if key != "status"}
-        records.append(json.dumps({"row": first_row + row} | details))
-    alike = defaultdict(list)  # one warning may come from every row
-    for row, said in rows.diagnostics.items():
-        alike[said].append(first_row + row)
-    records += (
-        json.dumps({"rows": numbers, "warnings": said.warnings, "texts": dict(said.texts)})
-        for said, numbers in alike.items()
-    )
-    return np.array(records, dtype=object)
+def _create(path: Path, manifest: Manifest) -> None:
+    """Elsewhere first, so that a reader never meets half a store."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        make_directory(draft)
+        with StoreWriter(draft, manifest):
+            pass
+        draft.rename(path)
+        sync_directory(path.parent)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # else another run was first
+            raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager
@@ -230,7 +253,7 @@ def _explaining_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_SPACE:
             raise RunError(
                 f"There is no space left on the disk for {path} ({error.strerror}). All that was "
                 "stored is intact. Free some space or move the store, then run again to resume."

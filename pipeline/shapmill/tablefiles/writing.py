@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from shapmill.core.arrays import Floats
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words, members_from_words
 from shapmill.tablefiles import formats
@@ -17,8 +18,11 @@ _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
-    """A 0/1 column for each group, the coalition's name, any replicate, the outputs and notes."""
+def write_table(path: str | os.PathLike[str], table: FileTable, values: Iterable[Floats]) -> None:
+    """A 0/1 column for each group, the coalition's name, any replicate, the outputs and notes.
+
+    The `values` come a row at a time, since all of them may not fit in memory.
+    """
     path, outputs = Path(path), list(table.layout.column_names())
     suffix = path.suffix.lower()
     if suffix not in (*_DELIMITERS, ".xlsx"):
@@ -32,7 +36,7 @@ def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
         )
     annotations = annotation_columns(table)
     header += annotations
-    rows = _rows(header, table, replicated, list(annotations.values()))
+    rows = _rows(header, table, values, replicated, list(annotations.values()))
     draft = path.with_name(f".{path.name}.{os.getpid()}")  # so that no half table is left behind
     try:
         draft.touch()
@@ -50,18 +54,22 @@ def write_table(path: str | os.PathLike[str], table: FileTable) -> None:
 
 
 def _rows(
-    header: Sequence[str], table: FileTable, replicated: bool, annotations: list[Sequence[str]]
+    header: Sequence[str],
+    table: FileTable,
+    values: Iterable[Floats],
+    replicated: bool,
+    annotations: list[Sequence[str]],
 ) -> Iterator[Sequence[Cell]]:
     yield header
     members = members_from_words(table.masks, len(table.groups)).view("u1")
-    for row, (mask, *said) in enumerate(
-        zip(ints_from_words(table.masks), *annotations, strict=True)
+    for row, (mask, levels, *said) in enumerate(
+        zip(ints_from_words(table.masks), values, *annotations, strict=True)
     ):
         yield [
             *members[row].tolist(),
             coalition_name(mask, table.groups),
             *[int(table.draws[row])] * replicated,
-            *table.values[row].tolist(),
+            *levels.tolist(),
             *said,
         ]
 

@@ -70,14 +70,11 @@ def files_fingerprint(paths: Iterable[Path], search_path: Sequence[str]) -> Fing
     return {FILE + file_name(p, search_path): path_digest(p, is_declared=True) for p in paths}
 
 
-def look_up(
-    key: str, search_path: Sequence[str], former_folder: str = "", known: str = ""
-) -> str | None:
+def look_up(key: str, search_path: Sequence[str], known: str = "") -> str | None:
     """The present digest of something that a run was seen to use. Knowing it saves time."""
     if key.startswith(FILE):
         name = key.removeprefix(FILE)
         homes = [*search_path, *sys.path] if name.endswith(".py") else [*search_path]
-        homes += [former_folder] if former_folder and name.startswith("..") else []
         places = (Path(home, name) for home in homes)
         if (place := next(filter(os.path.exists, places), None)) is None:
             return MISSING
@@ -110,7 +107,7 @@ def _package_digest(name: str, search_path: Sequence[str]) -> str:
 
 
 def compare(
-    stored: Fingerprint, current: Fingerprint, search_path: Sequence[str], former_folder: str
+    stored: Fingerprint, current: Fingerprint, search_path: Sequence[str]
 ) -> tuple[Fingerprint, list[Change]]:
     """The fingerprint as it is now, and how it differs.
 
@@ -127,11 +124,13 @@ def compare(
         if key.startswith(FILE) and key not in stored
     ]
     for key, before in stored.items():
-        if (found := current.get(key) or look_up(key, search_path, former_folder, before)) is None:
+        if (found := current.get(key) or look_up(key, search_path, before)) is None:
             continue
         is_certain = is_sure(found) and (
             is_sure(before) or (key.startswith(FILE) and key in current)
         )
+        # Data beside the study's folder may have stayed behind when that was moved.
+        is_certain &= not (found == MISSING and key.startswith(FILE + os.pardir + os.sep))
         if agree(before, found):
             now[key] = max(before, found, key=lambda digests: len(digests.split()))
         else:

@@ -48,7 +48,7 @@ class Brief:
     changes: Sequence[Change] = ()  # since the stored results, if any
     accepts_changes: bool = False
     most_reruns: int | None = None  # that a budget has room for
-    first_borrowed: int | None = None  # the row from which results come from another store
+    borrowed: Sequence[int] = ()  # the first row of each part that comes from another store
     is_second_opinion: bool = False  # the store is finished, and reruns cost next to nothing
 
 
@@ -100,7 +100,7 @@ class Verifier:
         """Each part, if anything is to be added to it: verified, unverified and borrowed rows."""
         brief, stored = self._brief, self._stored
         numbers = np.flatnonzero(stored.done & ~stored.imported)
-        cuts = np.searchsorted(numbers, sorted({self._first_unchecked, brief.first_borrowed or 0}))
+        cuts = np.searchsorted(numbers, sorted({self._first_unchecked, *brief.borrowed}))
         parts = [part for part in np.split(numbers, cuts) if len(part)]
         picks = list(dict.fromkeys(self._earlier_picks(parts)))
         if picks or (numbers >= self._first_unchecked).any():
@@ -118,7 +118,8 @@ class Verifier:
         if changes and parts:
             readers = {tuple(self._evidence.readers.get(each.key, EVERYONE)) for each in changes}
             return after_changes(stored, parts, readers, any(each.is_sure for each in changes))
-        count = 2 if self._brief.is_second_opinion else int(self._loop.has_work())
+        is_pooled = bool(self._brief.borrowed) and len(parts) > 1
+        count = 2 if self._brief.is_second_opinion else int(self._loop.has_work() or is_pooled)
         return [number for part in parts for number in extremes(stored, part)[:count]]
 
     def _test_changes(self, probes: list[Probe]) -> None:

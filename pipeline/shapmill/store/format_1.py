@@ -1,0 +1,160 @@
+"""Reading the stores of shapmill 0.1.0, whose chunks say nothing of the commit that they are from.
+
+A chunk that is older than the rest has padding where the later rows should be. That is looked for.
+"""
+
+import json
+import zlib
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numcodecs
+import numpy as np
+from numpy.typing import NDArray
+
+from shapmill.core.arrays import Bools, Ints
+from shapmill.core.errors import RunError
+from shapmill.core.table import Table, distinct_rows
+from shapmill.core.tasks import Status
+from shapmill.store.arrays import gather
+from shapmill.store.files import METADATA, SPARE, STUDY, content_of, unreadable
+from shapmill.store.manifest import Manifest, manifest_from
+from shapmill.store.schema import table_of
+from shapmill.store.shards import DamageError, Grid, checked
+from shapmill.store.snapshot import Snapshot
+
+
+def read_store(store: Path) -> Snapshot:
+    root, listed = _group(store, "")
+    arrays = {name: _Array(store / name, listed[name]) for name in listed.keys() - {"output"}}
+    manifest = _manifest(store, root)
+
+    def table_without(lost: Bools) -> Table:
+        edges = np.flatnonzero(np.diff(lost, prepend=False, append=False)).reshape(-1, 2)
+        gaps = [slice(*edge) for edge in edges.tolist()]
+        return table_of(manifest, lambda name, *where: arrays[name].read(*where), gaps)
+
+    table = table_without(np.zeros(0, dtype=np.bool_))
+    spoilt = {name: arrays[name].spoilt for name in ("mask", "draw", "status")}
+    returned = np.asarray(table.status == Status.DONE)
+    if "values" in arrays:
+        spoilt["values"] = arrays["values"].spoilt | _padded(arrays["values"], returned)
+    returned &= ~np.any(list(spoilt.values()), axis=0)
+    spoilt["mask"] = spoilt["mask"] | _repeated(table, returned, arrays["mask"].grid.file_rows)
+    # Rows that an earlier repair gave up look no better now.
+    is_news = (table.status != Status.LOST) | spoilt["status"]
+    lost = np.any(list(spoilt.values()), axis=0) & is_news
+    return Snapshot(
+        manifest,
+        table_without(lost) if lost.any() else table,
+        damaged=[name for name, rows in spoilt.items() if (rows & is_news).any()],
+        rows_lost=int(lost.sum()),
+        lacks_records=bool(arrays["failures"].spoilt.any()),
+    )
+
+
+def prefixes(store: Path) -> dict[str, str]:
+    """How each array names its files."""
+    return {name: _grid(metadata).prefix for name, metadata in _group(store, "")[1].items()}
+
+
+class _Array:
+    def __init__(self, folder: Path, metadata: dict[str, Any]) -> None:
+        self.grid, self.length, self._folder = _grid(metadata), metadata["shape"][0], folder
+        self._broken: set[tuple[int, int]] = set()
+        self.spoilt = np.zeros(self.length, dtype=np.bool_)
+        for file, chunk in np.ndindex(-(-self.length // self.grid.file_rows), self.grid.n_chunks):
+            try:
+                self._content(file, chunk)
+            except DamageError:
+                self._broken.add((file, chunk))
+                self.spoilt[file * self.grid.file_rows :][: self.grid.file_rows] = True
+
+    def read(self, rows: Ints | slice, columns: slice) -> NDArray[Any]:
+        def read_chunks(file: int, chunks: range) -> list[NDArray[Any]]:
+            return list(map(partial(self._chunk, file), chunks))
+
+        return gather(self.grid, np.arange(self.length)[rows], columns, read_chunks)
+
+    def _chunk(self, file: int, chunk: int) -> NDArray[Any]:
+        if (file, chunk) in self._broken:
+            return self.grid.blank(self.grid.file_rows, self.grid.chunk_width)
+        with suppress(DamageError, ValueError):
+            return self.grid.decoded(numcodecs.Zstd().decode(self._content(file, chunk)))
+        raise RunError(f"{self._folder} was replaced while in use. Give the command again.")
+
+    def _content(self, file: int, chunk: int) -> NDArray[np.uint8]:
+        content = content_of(self._folder / self.grid.file_name(file, chunk))
+        return checked(np.frombuffer(content, dtype=np.uint8))
+
+
+def _padded(values: _Array, returned: Bools) -> Bools:
+    """Rows that returned, and yet are NaN from there to the end of a chunk.
+
+    A simulator may return NaN, so such a stretch must be longer than any that ends elsewhere.
+    """
+    grid, every = values.grid, np.arange(values.length)
+    is_last = ((every + 1) % grid.file_rows == 0) | (every + 1 == values.length)
+    found = np.zeros(values.length, dtype=np.bool_)
+    for start in range(0, grid.width, grid.chunk_width) if grid.file_rows > 1 else ():
+        block = values.read(slice(None), slice(start, start + grid.chunk_width))
+        is_blank = np.asarray(np.isnan(block).all(axis=1))
+        if grid.n_chunks > 1 and is_blank.all():  # such as the sea on a map of the land
+            continue
+        stretch = np.cumsum(~is_blank | (every % grid.file_rows == 0))
+        lengths = np.bincount(stretch, weights=is_blank & returned)[stretch]
+        is_at_end = np.isin(stretch, stretch[is_last])
+        found |= is_blank & is_at_end & (lengths > lengths[~is_at_end].max(initial=0))
+    return found & returned
+
+
+def _repeated(table: Table, returned: Bools, file_rows: int) -> Bools:
+    """Rows whose key returned twice, unless the later is an import that fills blanks.
+
+    A padded mask is the baseline's. Any other key casts doubt on all the rows of its chunks.
+    """
+    numbers = np.flatnonzero(returned)
+    first, which = distinct_rows(table.tasks[numbers].keys)
+    later = np.flatnonzero(first[which] != np.arange(len(numbers)))
+    earlier = table.row_blocks(numbers[first[which[later]]])
+    has_blanks = [np.isnan(values).any() for rows in earlier for values in rows.values]
+    later = later[~(np.isnan(table.seconds[numbers[later]]) & np.array(has_blanks, dtype=bool))]
+    doubtful = numbers[np.isin(which, which[later])]
+    mixed_files = doubtful[table.tasks.masks[doubtful].any(axis=1)] // file_rows
+    every = np.arange(len(returned))
+    return np.isin(every, doubtful) | np.isin(every // file_rows, mixed_files)
+
+
+def _manifest(store: Path, root: dict[str, Any]) -> Manifest:
+    attributes = _group(store, STUDY)[0] | root
+    attributes.setdefault("is_observed", False)
+    if simulator := attributes["simulator"]:
+        folder = simulator.get("from_store", simulator["folder"])
+        kept = {key: simulator.get(key) for key in ("keys", "search_path", "vectorized")}
+        attributes["simulator"] = kept | {"folder": folder}
+    return manifest_from(attributes, store)
+
+
+def _group(store: Path, name: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A group's attributes, and its arrays' metadata."""
+    for file in (store / name / METADATA, _spare(store, name)):
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            document = json.loads(content_of(file))
+            attributes = document["attributes"]
+            arrays = (document.get("consolidated_metadata") or {}).get("metadata")
+            if attributes.pop("checksum") == zlib.crc32(json.dumps([attributes, arrays]).encode()):
+                return attributes, arrays or {}
+    raise unreadable(store)
+
+
+def _spare(store: Path, name: str) -> Path:
+    return store / STUDY / f"{SPARE}{name or 'root'}.json"
+
+
+def _grid(metadata: dict[str, Any]) -> Grid:
+    rows, columns = [*metadata["chunk_grid"]["configuration"]["chunk_shape"], 1][:2]
+    width = [*metadata["shape"], 1][1]
+    prefix = "c." if metadata["chunk_key_encoding"]["name"] == "default" else ""
+    return Grid(metadata["data_type"], metadata["dimension_names"], rows, width, columns, prefix)
