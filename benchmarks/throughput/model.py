@@ -1,6 +1,7 @@
 """The simulators that every contender runs."""
 
 import time
+from functools import cache
 
 import numpy as np
 
@@ -19,6 +20,21 @@ def wide(params):
     x = np.array([value for name, value in params.items() if name != "width"], dtype=float)
     loadings = np.sin(np.outer(np.arange(1, params["width"] + 1), np.arange(1, len(x) + 1)))
     return {"path": np.exp(loadings @ x / 4)}
+
+
+@cache
+def _patterns():
+    return np.random.default_rng(0).random((2, 100, 200, 360))
+
+
+def field(params):
+    """58 MB that hardly compress, and that take next to no time to make."""
+    level, slope = _patterns()
+    return {"field": level + instant(params) * slope}
+
+
+def seeded(params, seed):
+    return instant(params) + seed % 1000 / 1000
 
 
 def of_mask(mask, n_groups):

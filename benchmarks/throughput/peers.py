@@ -5,10 +5,11 @@ Each uses all cores, keeps every result on disk as it arrives, and ends with the
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from model import of_mask
+from model import field, of_mask
 
 
 def dask_and_zarr(n_groups, folder):
@@ -24,6 +25,21 @@ def dask_and_zarr(n_groups, folder):
         for future, value in as_completed(futures, with_results=True):
             array[masks[future]] = value
     return array[:]
+
+
+def zarr_fields(n_groups, folder):
+    """Only the writing, with Zarr's default codecs and a chunk for each field."""
+    import zarr
+
+    size, shape = 1 << n_groups, (100, 200, 360)
+    array = zarr.create_array(folder, shape=(size, *shape), chunks=(1, *shape), dtype="f8")
+
+    def write(mask):
+        array[mask] = field({f"x{i}": mask >> i & 1 for i in range(n_groups)})["field"]
+        return of_mask(mask, n_groups)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(write, range(size)))
 
 
 def joblib_memory(n_groups, folder):

@@ -43,13 +43,13 @@ def measure(*command, watch_memory=False):
     return time.perf_counter() - start, peak[0] / 1e6
 
 
-def study(scratch, function, n_groups, width=None):
+def study(scratch, function, n_groups, width=None, replicates=1):
     folder = Path(tempfile.mkdtemp(dir=scratch))
     shutil.copy(HERE / "model.py", folder)
     baseline, changed = ("".join(f"x{i} = {v}\n" for i in range(n_groups)) for v in (0, 1))
     baseline += f"width = {width}\n" if width else ""
     (folder / "study.toml").write_text(
-        f'[simulator]\nfunction = "model.py:{function}"\n'
+        f'[simulator]\nfunction = "model.py:{function}"\nreplicates = {replicates}\n'
         f"[baseline]\n{baseline}[counterfactual]\n{changed}"
     )
     return folder / "study.toml"
@@ -130,7 +130,56 @@ def wide(scratch):
     yield f"  ratios: run {times[1][0] / times[0][0]:.1f}x, report {times[1][1] / times[0][1]:.1f}x"
 
 
-SECTIONS = {section.__name__: section for section in (startup, peers, busy, delay, large, wide)}
+def blocks(scratch):
+    file, assume = study(scratch, "wide", 12, 20_000), scratch / "assume.toml"
+    assume.write_text("[assume]\nrange = [0, 100]\n")
+    store = file.with_suffix(".zarr")
+    yield f"12 groups, 20,000 outputs ({4096 * 20_000 * 8 / 1e6:,.0f} MB of values)"
+    for name, command in {
+        "run --budget 3000": ["run", file, "--budget", 3000, "--workers", 0],
+        "report --assume": ["report", file, "--assume", assume],
+        "run": ["run", file, "--workers", 0],
+        "report --derive": ["report", file, "--derive", "share=path/sum(path)"],
+        "run --reuse": ["run", file, "--store", scratch / "new", "--reuse", store, "--workers", 0],
+        "export": ["export", file, scratch / "table.csv"],
+    }.items():
+        yield "  {}: {:.1f} s, {:.0f} MB".format(
+            name, *measure(*SHAPMILL, *command, watch_memory=True)
+        )
+
+
+def fields(scratch):
+    """Takes 15 GB of disk."""
+    plain, _ = measure(sys.executable, HERE / "peers.py", "zarr_fields", 8, scratch / "plain")
+    shutil.rmtree(scratch / "plain")
+    yield f"256 fields of 58 MB, only written, by plain Zarr: {plain:.0f} s"
+    for workers in (2, 0):
+        file = study(scratch, "field", 8)
+        for command in (["run", file, "--workers", workers], ["report", file]):
+            seconds, memory = measure(*SHAPMILL, *command, watch_memory=True)
+            name = " ".join(str(word) for word in command if word is not file)
+            yield f"  {name}: {seconds:.0f} s, {memory:.0f} MB, {plain / seconds:.2f}x its speed"
+        yield f"  {count_files(file.with_suffix('.zarr'))} files"
+        shutil.rmtree(file.parent)
+
+
+def growth(scratch):
+    for name, stages in {"Fresh": [2**18], "Grown": [25, 1000, 2**18]}.items():
+        store = scratch / f"{name}.zarr"
+        for replicates in stages:
+            file = study(scratch, "seeded", 2, replicates=replicates)
+            seconds, _ = measure(*SHAPMILL, "run", file, "--store", store)
+        yield f"{name} store of 2^20 rows: {count_files(store)} files; its last run took {seconds:.1f} s"
+
+
+def count_files(store):
+    return sum(path.is_file() for path in store.rglob("*"))
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (startup, peers, busy, delay, large, wide, blocks, fields, growth)
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SECTIONS:

@@ -182,7 +182,7 @@ def test_runs_are_pooled_from_several_stores(tmp_path, capsys):
     study = write_study(tmp_path, n=6)
     stores = [tmp_path / f"{name}.zarr" for name in "abc"]
     for seed, store in enumerate(stores):
-        run(study, store=store, budget=28, seed=seed, method="permutation")
+        run(study, store=store, budget=24, seed=seed)
     known = set(calls(tmp_path))
     stores[2] = shutil.make_archive(stores[2], "zip", stores[2])
     (tmp_path / "calls.log").unlink()

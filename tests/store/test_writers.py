@@ -78,7 +78,7 @@ def test_a_displaced_writer_damages_nothing_and_its_results_are_kept(tmp_path, w
         wait_until(lambda: sm.report(store).simulations == len(calls(tmp_path)) - 1)
         first.send_signal(signal.SIGSTOP)
         fall_silent_on_another_node(store)
-        assert run(study, budget=40, method="permutation").simulations > 30
+        assert run(study, budget=60).simulations > 50
         successors = files_of(store)
         (tmp_path / "go").touch()
         first.send_signal(signal.SIGCONT)
