@@ -169,7 +169,7 @@ def growth(scratch):
         for replicates in stages:
             file = study(scratch, "seeded", 2, replicates=replicates)
             seconds, _ = measure(*SHAPMILL, "run", file, "--store", store)
-        yield f"{name} store of 2^20 rows: {count_files(store)} files; its last run took {seconds:.1f} s"
+        yield f"{name} store of 2^20 rows: {count_files(store)} files, last run {seconds:.1f} s"
 
 
 def count_files(store):

@@ -10,7 +10,7 @@ import pytest
 import shapmill as sm
 from shapmill.api.exporting import export_table
 from shapmill.api.reporting import read
-from shapmill.api.running import save_rows
+from shapmill.api.rescue import save_rows
 from shapmill.api.tables import import_table
 from shapmill.core.tasks import Diagnostics, Failure, Rows, Status, Tasks
 from support.studies import values
