@@ -287,3 +287,15 @@ def test_checking_assumptions_names_no_cells(monkeypatch):
     chosen = analysis(3, assume={"outputs": {"field": RISING, "y": RISING}}, derive={"y": "field"})
     found = chosen.assumptions(layout_of(10**6, 10**6), [0, 1, 10**12, 10**12 + 1])
     assert list(map(bool, found)) == [False, True, True, False]
+
+
+@pytest.mark.parametrize(("gap", "status"), [(None, "exact"), (5, "partial")])
+def test_cells_that_never_have_a_number_leave_the_rest_of_a_map_exact(gap, status):
+    masks = np.arange(8)
+    field = np.column_stack([masks * np.nan, masks & 1, np.where(masks == gap, np.nan, masks)])
+    found = shapmill.decompose({"map": field, "none": field[:, [0, 0]]}, list("ABC")).decomposition
+    land, nothing = found.attributions
+    assert (land.status, nothing.status) == (status, "partial")
+    assert np.isnan(land.value[:, 0]).all() and land.value[:, 1].tolist() == [1, 0, 0]
+    assert "No simulation gave a number for 1 cell." in land.notes
+    assert any("for 1 coalition" in note for note in land.notes) == bool(gap)

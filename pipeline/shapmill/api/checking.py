@@ -153,9 +153,9 @@ def check_study(
 
 
 def _endpoints(table: Table, names: list[str]) -> Iterator[str]:
-    levels = table.rows(np.arange(len(names))).values
     for output in table.layout.outputs[:_MOST_OUTPUTS_SHOWN]:
-        column = levels[:, table.layout.columns[output.name].start]
+        start = table.layout.columns[output.name].start
+        column = table.read_columns(slice(start, start + 1))[:, 0]
         ends = listing(f"{name} {level:.6g}" for name, level in zip(names, column, strict=True))
         yield f"  {output.name}: {f'an array of shape {output.shape}' if output.axes else ends}"
 
@@ -192,6 +192,6 @@ def _cost(analysis: Analysis, seconds: float, cores: int) -> Iterator[str]:
         yield f"Exact values need {counted(size, 'simulation')}: {cost(size)}."
     else:
         yield f"Exact values would need {size:.1e} simulations, which is past the limit."
-    budget = 16 * sum(each.n_groups for each in analysis.comparisons) * len(analysis.spec.draws)
+    budget = 16 * sum(each.n_groups for each in analysis.comparisons) * analysis.spec.n_draws
     if 4 * budget <= size and not analysis.grouping.is_nested:
         yield f"An estimate with --budget {budget} takes {cost(budget)}."

@@ -144,7 +144,7 @@ class Study:
         with self._open(store, analysis, effort, accept_changes) as log:
             borrowed = self._take_known_results(log, others, accept_changes)
             spending, most_reruns = _without_reruns(analysis, effort, log)
-            endpoint_runs = 2 * len(analysis.comparisons) * len(analysis.spec.draws)
+            endpoint_runs = 2 * len(analysis.comparisons) * analysis.spec.n_draws
             failed = ints_from_words(log.table().tasks.masks[log.table().failed])
             Run(
                 job,
@@ -247,7 +247,7 @@ def _without_reruns(analysis: Analysis, effort: Effort, log: Log) -> tuple[Effor
         return effort, None
     table, manifest = log.table(), log.manifest
     begun = len(distinct_rows(table.tasks.masks[table.done | table.failed])[0])
-    least = max(least_budget_like(analysis, effort.budget), begun * len(analysis.spec.draws))
+    least = max(least_budget_like(analysis, effort.budget), begun * analysis.spec.n_draws)
     budget = split_budget(effort.budget, manifest.verification.runs, least, exact_size(analysis))
     log.manifest = replace(manifest, settings=manifest.settings | {"planned": budget.simulations})
     return replace(effort, budget=budget.simulations), budget.reruns

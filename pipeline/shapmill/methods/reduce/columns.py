@@ -35,6 +35,7 @@ class Solution:
         n_groups = len(game.comparison.grouping.groups)
         self.arrays = {o.name: {"value": _blank(n_groups, o.size)} for o in layout.outputs}
         self.is_exact: Bools = np.zeros(layout.width, np.bool_)
+        self.is_masked: Bools = np.zeros(layout.width, np.bool_)
         # By column: the coalitions that returned NaN, and the draws of the parameters with a value.
         self.undefined = np.zeros(layout.width, np.min_scalar_type(len(game.coalitions)))
         self.draws_used = np.zeros(layout.width, np.min_scalar_type(len(game.rows)))
@@ -93,6 +94,12 @@ def solve(game: Game, analysis: Analysis, is_brief: bool = False) -> Solution:
         is_detailed[layout.columns[output.name]] = not analysis.is_too_large_for_detail(output)
     for block in game.table.column_blocks():
         _Block(game, analysis, solution, is_brief, is_detailed).solve(block)
+    # A cell that never has a number, such as the sea on a map of the land, is no gap in the table.
+    for span in layout.columns.values():
+        is_masked, is_exact = solution.is_masked[span], solution.is_exact[span]
+        is_masked &= not is_masked.all()
+        is_exact[is_masked] = is_exact.all(where=~is_masked)
+        solution.undefined[span][is_masked] = 0
     return solution
 
 
@@ -115,6 +122,7 @@ class _Block:
         if has_gaps.any():
             has_returned = game.table.done[game.rows[: game.replicates]].all(axis=0)
             solution.undefined[block] = np.asarray(is_missing.any(axis=0))[has_returned].sum(axis=0)
+            solution.is_masked[block] = is_missing.all(axis=(0, 1))
 
         is_exact = np.asarray(game.is_full & ~has_gaps)
         if game.comparison.grouping.is_nested:
@@ -124,7 +132,8 @@ class _Block:
         else:
             if is_exact.any():
                 self._exact(levels.compress(is_exact, axis=2), columns[is_exact])
-            self._estimate(levels[..., ~is_exact], columns[~is_exact])
+            if not (is_exact | solution.is_masked[block]).all():
+                self._estimate(levels[..., ~is_exact], columns[~is_exact])
 
     def _exact(self, levels: Floats, columns: Ints) -> None:
         order, by_coalition = self.game.by_mask, levels.swapaxes(0, 1)

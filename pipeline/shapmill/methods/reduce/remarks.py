@@ -46,6 +46,8 @@ def on_output(game: Game, solution: Solution, analysis: Analysis, name: str) -> 
     if undefined := int(solution.undefined[columns].max()):
         which = f": {_undefined_names(game, columns)}" if is_diagnosed else ""
         yield f"Undefined (NaN or infinite) for {counted(undefined, 'coalition')}{which}."
+    if masked := int(solution.is_masked[columns].sum()):
+        yield f"No simulation gave a number for {counted(masked, 'cell')}."
     if is_blank(arrays["total"]):
         yield "There are no values until both the baseline and the counterfactual are known."
         return
@@ -54,7 +56,8 @@ def on_output(game: Game, solution: Solution, analysis: Analysis, name: str) -> 
             yield "Too few coalitions are known to estimate the values."
         return
     if planned := analysis.spec.n_parameter_draws:
-        yield from _on_draws(int(solution.draws_used[columns].min()), planned)
+        used = solution.draws_used[columns][~solution.is_masked[columns]]
+        yield from _on_draws(int(used.min()), planned)
     is_estimate = not (solution.is_exact[columns].all() or game.comparison.grouping.is_nested)
     if is_estimate and "interval" in arrays:
         if is_blank(arrays["interval"]) and not value.any():
