@@ -152,6 +152,20 @@ FILES = {
             time.sleep(0.1)
             try: return int(Path("x").read_text())
             finally: os.remove("x")"""),
+    "fixed name that is replaced by a rename": model("""
+        def simulate(p):
+            (draft := Path(f"draft-{os.getpid()}")).write_text(str(pure(p)))
+            if Path("x").exists(): print("replacing x")
+            draft.replace("x")
+            time.sleep(0.1)
+            return int(Path("x").read_text())"""),
+    "narrow key on disk, filled by a rename": model("""
+        def simulate(p):
+            if not (file := Path(f"cache-{p['a'] == p['b']}")).exists():
+                time.sleep(0.3)
+                (draft := Path(f"draft-{os.getpid()}")).write_text(str(p["a"] + 2 * p["b"]))
+                draft.replace(file)
+            return int(file.read_text()) + 3 * p["c"] + 4 * p["d"]"""),
     "input of a program": model("""
         def simulate(p):
             Path("deck").write_text(str(pure(p)))

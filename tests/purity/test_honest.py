@@ -102,6 +102,30 @@ def test_no_alarm_and_two_reruns(tmp_path, monkeypatch, capfd, name, workers):
     assert (tmp_path / "slow").stat().st_size <= slow_steps * max(workers, 1) + 2
 
 
+FILLED_AT_ONCE = """
+def meet(place):
+    (folder := Path(os.environ["LOGS"], place)).mkdir(exist_ok=True)
+    (folder / str(os.getpid())).touch()
+    while len(os.listdir(folder)) < 2: time.sleep(0.01)
+def simulate(p):
+    if not (file := Path("cache")).exists():
+        meet("missed")
+        (draft := Path(f"draft-{os.getpid()}")).write_text(CONTENT); draft.replace(file)
+        meet("filled")
+    return pure(p) + len(file.read_text()[:1])
+"""
+
+
+@pytest.mark.parametrize(("content", "is_shared"), [("'same'", False), ("str(p)", True)])
+def test_two_workers_may_fill_one_file_at_once_if_with_the_same_bytes(
+    tmp_path, monkeypatch, capfd, content, is_shared
+):
+    monkeypatch.setenv("LOGS", str(tmp_path))
+    study = study_of(tmp_path / "study", FILLED_AT_ONCE.replace("CONTENT", content))
+    assert values(study.run(workers=2)) == pytest.approx(TRUTH)
+    assert ("Every call uses cache" in capfd.readouterr().err) == is_shared
+
+
 def test_workers_with_their_own_folders_run_side_by_side_and_keep_what_they_save(tmp_path):
     code = FILES["fixed name"].code + (
         "\ninner = simulate\ndef simulate(p):\n began, result = time.time(), inner(p)\n"

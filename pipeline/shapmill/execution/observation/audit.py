@@ -1,12 +1,14 @@
 """What Python code opens, launches and looks up, as the interpreter itself reports it."""
 
 import glob
+import hashlib
 import importlib.util
 import os
 import random
 import re
 import shlex
 import shutil
+import stat
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -18,7 +20,7 @@ from typing import Any
 
 from shapmill.core.modules import is_local
 
-_QUOTING_SOURCE = {"tokenize", "linecache"}  # for a traceback or a warning
+_UNHEARD_READERS = {__name__, "tokenize", "linecache"}  # those two quote source, in a traceback
 _ASKING_FOR_OTHERS = ("genericpath", "pathlib")
 _system_stat = os.stat
 
@@ -32,6 +34,7 @@ class Sightings:
     written: set[str] = field(default_factory=set)
     appended: set[str] = field(default_factory=set)
     created: set[str] = field(default_factory=set)
+    filled: dict[str, str] = field(default_factory=dict)  # the digest of what it renamed to each
     named: set[str] = field(default_factory=set)  # in the arguments of a program that it launched
     perhaps_read: set[str] = field(default_factory=set)
     copied: dict[str, int] = field(default_factory=dict)  # the date of the copy that it read
@@ -74,7 +77,7 @@ class Sightings:
     def _open(self, path: Any, mode: str | None, flags: int) -> None:
         opener = sys._getframe(2).f_globals.get("__name__")
         is_walking = opener == "shutil" and mode is None  # by names relative to a descriptor
-        if isinstance(path, int) or opener in _QUOTING_SOURCE or is_walking:
+        if isinstance(path, int) or opener in _UNHEARD_READERS or is_walking:
             return
         name = _absolute(path)
         if name.endswith(".pyc"):
@@ -88,7 +91,18 @@ class Sightings:
             if flags & (os.O_WRONLY | os.O_RDWR):
                 self._write(name)
 
+    def _rename(self, draft: Any, path: Any, *_: Any) -> None:
+        """A cache is looked for, and then put in place whole."""
+        name = _absolute(path)
+        is_filling = name not in self.written and (
+            name in self.read or glob.escape(name) in self.patterns
+        )
+        self._write(name)
+        if is_filling:
+            self.filled[name] = content_digest(draft)
+
     def _write(self, name: str) -> None:
+        self.filled.pop(name, None)
         self.written.add(name)
         if not os.path.lexists(name):
             self.created.add(name)
@@ -103,7 +117,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "open": Sightings._open,
     "os.listdir": Sightings._list,
     "os.scandir": Sightings._list,
-    "os.rename": lambda seen, _old, new, *_: seen._write(_absolute(new)),
+    "os.rename": Sightings._rename,
     "glob.glob": lambda seen, pattern, _: seen.patterns.add(_absolute(pattern)),
     "pathlib.Path.glob": lambda seen, path, pattern: seen.patterns.add(_absolute(path / pattern)),
     "subprocess.Popen": lambda seen, _, arguments, folder, _env: seen.launch(arguments, folder),
@@ -163,6 +177,15 @@ def is_heard() -> bool:
 def possible_paths(arguments: Iterable[str]) -> set[str]:
     """Each argument, and the value in one such as `--data=PATH`."""
     return {part for each in arguments for part in (each, each.partition("=")[2]) if part}
+
+
+def content_digest(path: str) -> str:
+    """Of every byte, and empty for what is no file."""
+    with suppress(OSError):
+        if stat.S_ISREG(_system_stat(path).st_mode):
+            with open(path, "rb") as file:  # noqa: PTH123  (pathlib would be heard)
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:

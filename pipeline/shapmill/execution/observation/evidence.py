@@ -41,6 +41,7 @@ class Evidence:
         self._search_path, self._environment = search_path, environment_digests()
         self._made_before = MadeFiles(search_path[0] if is_python else None)
         self._scratch_users: dict[str, set[str]] = defaultdict(set)
+        self._contents: dict[str, set[str]] = defaultdict(set)  # of those; "" if not known
         self._settings: dict[str, dict[str, str]] = defaultdict(dict)  # a process for each digest
         self._environments: dict[str, Fingerprint] = {}  # a process for each distinct one
 
@@ -60,10 +61,14 @@ class Evidence:
         return any(Path(key).suffix.lower() in SOURCE_SUFFIXES for key in self.edited)
 
     def shared_scratch(self, least_users: int) -> list[str]:
-        """Files that calls in different processes write and read, or seem to."""
+        """Files that calls in different processes write and read, or seem to.
+
+        If each put the same bytes in place at one stroke, none can have read another's.
+        """
         users = self._scratch_users
         owned = (name for name, processes in users.items() if len(processes) >= least_users)
-        return sorted({*owned, *(self.seen.churned - users.keys())})
+        varied = (name for name in owned if "" in (found := self._contents[name]) or len(found) > 1)
+        return sorted({*varied, *(self.seen.churned - users.keys())})
 
     def list_made_files(self) -> None:
         """With their last dates, since calls may have written to them again."""
@@ -71,6 +76,7 @@ class Evidence:
 
     def forget_scratch(self) -> None:
         self._scratch_users.clear()
+        self._contents.clear()
         self.seen.churned.clear()
 
     def add(self, seen: Observations, process: str, is_rerun: bool) -> None:
@@ -81,8 +87,11 @@ class Evidence:
         self.seen.add(seen)
         self._made_before.add(seen.created)
         # A rerun may well use a name again that belongs to its coalition.
-        for name in () if is_rerun else seen.scratch:
+        for name, content in (
+            () if is_rerun else (seen.filled | dict.fromkeys(seen.scratch, "")).items()
+        ):
             self._scratch_users[name].add(process)
+            self._contents[name].add(content)
         for key, digest in seen.inputs.items():
             self._add_input(key, digest)
         self._excuse_own_doing(seen)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shapmill.execution.observation.audit import Sightings
+from shapmill.execution.observation.audit import Sightings, content_digest
 from shapmill.execution.observation.contents import (
     CLOCK_TICK_SECONDS,
     LARGEST_READ_BYTES,
@@ -32,6 +32,7 @@ class FileObserver:
         self._is_python = is_python
         self._watch = FolderWatch(paths.folder)
         self._shared: set[str] = set()  # logs and databases, which several calls may write at once
+        self._filled: set[str] = set()
         self._sizes: dict[str, int] = {}
         self._outputs: dict[str, float] = {}  # of programs, with their dates
         self._overwritten: set[str] = set()
@@ -74,8 +75,19 @@ class FileObserver:
             churned |= {path} if size_of(path) <= self._sizes.get(path, -1) else set()
             if len(self._sizes) < MOST_NAMES:
                 self._sizes[path] = size_of(path)
-        self._outbox.tell(scratch=self._real_names(own), churned=self._real_names(churned))
+        scratch = own - self._note_fills(seen, own)
+        self._outbox.tell(scratch=self._real_names(scratch), churned=self._real_names(churned))
         return own
+
+    def _note_fills(self, seen: Sightings, own: set[str]) -> set[str]:
+        """Files that a call left as it put them in place. A second time, they are scratch."""
+        first = own & seen.filled.keys() - self._filled if len(self._filled) < MOST_NAMES else ()
+        fills = {path for path in first if "" != seen.filled[path] == content_digest(path)}
+        self._filled |= fills
+        for path in fills:
+            digests = dict.fromkeys(self._real_names({path}), seen.filled[path])
+            self._outbox.tell_digests("filled", digests)
+        return fills
 
     def _note_programs_outputs(self, read: set[str], activity: Activity, began: float) -> set[str]:
         """Of the files that a call has read, those that a program has just written."""

@@ -19,6 +19,7 @@ class Observations:
     created: set[str] = field(default_factory=set)
     logs: set[str] = field(default_factory=set)  # appended to
     scratch: set[str] = field(default_factory=set)  # that a call here wrote and then read
+    filled: dict[str, str] = field(default_factory=dict)  # the same, once and whole: its digest
     churned: set[str] = field(default_factory=set)  # that somebody keeps writing and reading
     state: set[str] = field(default_factory=set)  # variables that calls have changed
     habits: set[str] = field(default_factory=set)

@@ -66,7 +66,8 @@ class Verifier:
     def watch(self, rows: Rows, results: Results) -> None:
         self._sample.add(rows, results)
         evidence, is_python = self._evidence, self._job.simulator.is_python
-        if self._loop.is_parallel and (evidence.seen.scratch or evidence.seen.churned):
+        seen = evidence.seen
+        if self._loop.is_parallel and (seen.scratch or seen.filled or seen.churned):
             # A baseline that has failed ends the run before the other call's news arrives.
             is_hasty = bool(rows.failures) and self._sample.count < 2
             with self._recorder.lock:
@@ -83,7 +84,8 @@ class Verifier:
                 self.judge.test(first, meanwhile=True)
             self._loop.simulate()
         except RunError:
-            if self._evidence.seen.scratch and self._loop.is_parallel:
+            seen = self._evidence.seen
+            if (seen.scratch or seen.filled) and self._loop.is_parallel:
                 deadline = time.monotonic() + _NEWS_SECONDS
                 with suppress(RunError):
                     self._loop.drain(until=lambda: time.monotonic() > deadline)
