@@ -4,6 +4,7 @@ Solvers and threads differ in the last digits. So a gap is judged against the sp
 results, which is what the values are made of.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,14 +30,17 @@ class Agreement(NamedTuple):
     is_residual: Bools  # its gap is tiny, but so is its spread
 
 
-def agreement(one: Floats, other: Floats, results: Floats) -> Agreement:
+def are_same(one: Floats, other: Floats) -> Bools:
+    return np.asarray((one == other) | (np.isnan(one) & np.isnan(other)))
+
+
+def agreement(one: Floats, other: Floats, results: Iterable[Floats]) -> Agreement:
     """`results` has a row for each of some simulations."""
     with np.errstate(all="ignore"):
-        is_same = (one == other) | (np.isnan(one) & np.isnan(other))
-        gaps = np.where(is_same, 0, np.nan_to_num(np.abs(one - other), nan=np.inf, posinf=np.inf))
-        finite = np.where(np.isfinite(results), results, np.nan)
-        level = np.nan_to_num(np.fmax.reduce(np.abs(finite)))
-        spread = np.nan_to_num(np.fmax.reduce(finite) - np.fmin.reduce(finite))
+        level, spread = _level_and_spread(results, len(one))
+        gaps = np.abs(one - other)
+    gaps[np.isnan(gaps)] = np.inf
+    gaps[are_same(one, other)] = 0
     is_solvers = gaps <= _SOLVER_TOLERANCE * np.maximum(level, 1)  # theirs are absolute too
     is_small = (gaps <= _HARMLESS * spread) | (is_solvers & (gaps <= _TOLERABLE * spread))
     resolves = is_small & (spread > _ROUNDING * level)
@@ -48,3 +52,15 @@ def agreement(one: Floats, other: Floats, results: Floats) -> Agreement:
     agrees = is_small | is_rounding | is_constant
     is_felt = agrees & ~is_rounding & (gaps > _UNSEEN * spread)
     return Agreement(gaps, ~(agrees | is_minor), is_felt, resolves, ~agrees & is_minor)
+
+
+def _level_and_spread(results: Iterable[Floats], width: int) -> tuple[Floats, Floats]:
+    """Of the finite values. Row by row, since wide ones would be too large to stack."""
+    low, high = np.full(width, np.nan), np.full(width, np.nan)
+    for values in results:
+        is_finite = np.isfinite(values)
+        np.fmin(low, values, out=low, where=is_finite)
+        np.fmax(high, values, out=high, where=is_finite)
+    spread = np.nan_to_num(high - low, copy=False)
+    level = np.fmax(np.abs(low, out=low), np.abs(high, out=high), out=high)
+    return np.nan_to_num(level, copy=False), spread

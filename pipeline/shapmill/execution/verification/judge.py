@@ -7,7 +7,7 @@ from typing import Any
 from shapmill.execution.early_stop import describe
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.simulator.caller import Job
-from shapmill.execution.verification.agreement import Agreement
+from shapmill.execution.verification.agreement import Agreement, are_same
 from shapmill.execution.verification.diagnosis import Diagnosis
 from shapmill.execution.verification.doubt import HasChanged, Randomness
 from shapmill.execution.verification.probes import Probe
@@ -48,7 +48,7 @@ class Judge:
         failure = None if returned else reruns[0].failure
         self._note_trace(failure=failure.message.partition("\n")[0] if failure else "")
         for rerun in returned:
-            if self.can_compare:
+            if self.can_compare and not are_same(rerun.row.values, rerun.values).all():
                 self._judge(rerun)
 
     def test_change(self, probes: Sequence[Probe]) -> None:

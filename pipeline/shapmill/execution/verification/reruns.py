@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from shapmill.core.arrays import Bools, Floats
 from shapmill.core.masks import ints_from_words
 from shapmill.core.mixer import Mixer
@@ -16,7 +14,7 @@ from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.loop import Loop, Request
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.runner import Results
-from shapmill.execution.verification.agreement import Agreement, agreement
+from shapmill.execution.verification.agreement import Agreement, agreement, are_same
 from shapmill.execution.verification.probes import Probe
 from shapmill.execution.verification.sample import Known, Sample
 
@@ -75,11 +73,13 @@ class Reruns:
 
     def compare(self, one: Floats, other: Floats) -> Agreement:
         """An output that follows the calls' own durations is a timing, and cannot repeat."""
-        found = agreement(one, other, results := np.array([row.values for row in self._known]))
+        found = agreement(one, other, (row.values for row in self._known))
         if self._recorder.evidence.seen.state:  # then it may be no residual, but a leak
             found = found._replace(differs=found.differs | found.is_residual)
-        shares = results / np.array([[max(row.seconds, 1e-9)] for row in self._known])
-        is_timing = (one != other) & ((shares > _LEAST_SHARE_TIMED) & (shares <= 1)).all(axis=0)
+        is_timing = one != other
+        for row in self._known:
+            seconds = max(row.seconds, 1e-9)
+            is_timing &= (row.values > _LEAST_SHARE_TIMED * seconds) & (row.values <= seconds)
         return found._replace(
             differs=found.differs & ~is_timing,
             is_felt=found.is_felt & ~is_timing,
@@ -88,7 +88,7 @@ class Reruns:
         )
 
     def agree(self, one: Floats, other: Floats) -> bool:
-        return not self.compare(one, other).differs.any()
+        return bool(are_same(one, other).all()) or not self.compare(one, other).differs.any()
 
     def outputs(self, columns: Bools) -> list[str]:
         return [name for name, where in self.layout.columns.items() if columns[where].any()]

@@ -13,6 +13,12 @@ from shapmill.execution.runner import Results
 
 _MOST_ROWS, _MOST_VALUES = 256, 2**22
 _MOST_PROCESSES = 512
+_MOST_HELD_VALUES, _LEAST_HELD = 2**25, 4
+
+
+def rows_that_fit(width: int) -> int:
+    """How many verification may hold at once: of this run, of earlier ones, and of reruns."""
+    return max(_LEAST_HELD, _MOST_HELD_VALUES // max(width, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +64,17 @@ class Sample:
             return
         self.count += len(returned)
         self.seconds += float(rows.seconds[returned].sum())
-        traces = results.traces
+        traces, width = results.traces, rows.values.shape[1]
 
         def known(at: int) -> Known:
             facts = self._first_number, int(traces[at]), results.process, results.worker
-            return Known(rows.tasks[at : at + 1], rows.values[at].copy(), rows.seconds[at], *facts)
+            values = rows.values[at].copy() if len(rows) > 1 else rows.values[at]
+            return Known(rows.tasks[at : at + 1], values, rows.seconds[at], *facts)
 
-        room = min(_MOST_ROWS, max(8, _MOST_VALUES // rows.values.shape[1])) - len(self._kept)
+        most = min(_MOST_ROWS, max(8, _MOST_VALUES // width), rows_that_fit(width))
+        room = most - len(self._kept)
         if results.process not in self._processes and len(self._processes) < _MOST_PROCESSES:
             self._processes.add(results.process)
-            room = max(room, int(len(self._kept) * rows.values.shape[1] < 4 * _MOST_VALUES))
+            room = max(room, int(len(self._kept) * width < 4 * _MOST_VALUES))
         self._kept += map(known, returned[: max(room, 0)].tolist())
         self._last = [known(int(returned[-1]))] if len(returned) > room else []

@@ -4,10 +4,9 @@ Results of earlier runs are tested as this one starts, and its own as it ends.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 
@@ -31,7 +30,7 @@ from shapmill.execution.verification.doubt import HasChanged
 from shapmill.execution.verification.judge import Judge
 from shapmill.execution.verification.probes import Probe, after_a_run, after_changes, extremes
 from shapmill.execution.verification.reruns import Reruns
-from shapmill.execution.verification.sample import Known, Sample, known_rows
+from shapmill.execution.verification.sample import Known, Sample, known_rows, rows_that_fit
 
 _EARLY_AFTER = 8  # results, which give a gap something to be judged against
 _EARLIER_ROWS = 32  # read from each end of the stored ones
@@ -106,14 +105,26 @@ class Verifier:
         parts = [part for part in np.split(numbers, cuts) if len(part)]
         picks = list(dict.fromkeys(self._earlier_picks(parts)))
         if picks or (numbers >= self._first_unchecked).any():
-            ends = (n for p in parts for n in (*p[:_EARLIER_ROWS], *p[-_EARLIER_ROWS:]))
-            self._reruns.earlier = known_rows(stored, chain(picks, ends))
-        known = {row.number: row for row in self._reruns.earlier}
+            ends = (p[[at, -1 - at]] for at in range(_EARLIER_ROWS) for p in parts if at < len(p))
+            wanted = dict.fromkeys([*(p[0] for p in parts), *picks, *np.concatenate([*ends])])
+            self._reruns.earlier = known_rows(stored, [*wanted][: self._rows_that_fit])
         if brief.changes and parts:
-            self._test_changes([Probe(known[number], fresh=False) for number in picks])
+            self._test_changes(picks)
         else:
             self._recorder.adopt_evidence()
-            self.judge.test([Probe(known[number]) for number in picks], meanwhile=True)
+            for probes in self._earlier_probes(picks, fresh=True):
+                self.judge.test(probes, meanwhile=True)
+
+    @property
+    def _rows_that_fit(self) -> int:
+        return rows_that_fit(self._recorder.layout.width)
+
+    def _earlier_probes(self, picks: list[int], fresh: bool) -> Iterator[list[Probe]]:
+        """All at once, unless they are wide. Then each is read when its turn comes."""
+        held, step = {row.number: row for row in self._reruns.earlier}, self._rows_that_fit // 2
+        for start in range(0, len(picks), step):
+            numbers = picks[start : start + step]
+            yield [Probe(held.get(n) or known_rows(self._stored, [n])[0], fresh) for n in numbers]
 
     def _earlier_picks(self, parts: list[Ints]) -> list[int]:
         changes, stored = self._brief.changes, self._stored
@@ -124,10 +135,11 @@ class Verifier:
         count = 2 if self._brief.is_second_opinion else int(self._loop.has_work() or is_pooled)
         return [number for part in parts for number in extremes(stored, part)[:count]]
 
-    def _test_changes(self, probes: list[Probe]) -> None:
+    def _test_changes(self, picks: list[int]) -> None:
         """Before anything else is run, since the store may be about to refuse it."""
         if self.judge.can_compare:
-            self.judge.test_change(probes)
+            for probes in self._earlier_probes(picks, fresh=False):
+                self.judge.test_change(probes)
         elif not self._brief.accepts_changes:
             raise HasChanged("", self._recorder.count)
         changes = list(map(str, self._brief.changes))
@@ -181,7 +193,8 @@ class Verifier:
         affordable = int(seconds / (max(row.seconds for row in rows) + _SECONDS_A_RERUN))
         count = min(room, max(LEAST, affordable))
         most = count if has_budget else max(count, min(affordable, MOST))
-        return after_a_run(rows, evidence, is_warm, count, most)[: room if has_budget else None]
+        probes = after_a_run(rows, evidence, is_warm, count, most)[: self._rows_that_fit]
+        return probes[: room if has_budget else None]
 
 
 def _is_built_once(rows: list[Known]) -> bool:
