@@ -116,12 +116,14 @@ class Rows:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        # Failures that came before any result had no columns to fill.
+        if len(parts) == 1:
+            return parts[0]
         width = max(part.values.shape[1] for part in parts)
-        values = np.full((sum(map(len, parts)), width), np.nan)
+        values = np.empty((sum(map(len, parts)), width))
         failures, diagnostics, start = {}, {}, 0
         for part in parts:
-            values[start : start + len(part), : part.values.shape[1]] = part.values
+            # Failures that came before any result have no columns.
+            values[start : start + len(part)] = part.values if part.values.shape[1] else np.nan
             failures.update({start + row: failure for row, failure in part.failures.items()})
             diagnostics.update({start + row: each for row, each in part.diagnostics.items()})
             start += len(part)

@@ -88,7 +88,8 @@ class Loop:
         self._unsent.extend(self._requests.values())
         while self._requests:
             self._step(goes_on=meanwhile)
-        return [self._answers[_key(request.task)] for request in requests]
+        answers, self._answers = self._answers, {}
+        return [answers[_key(request.task)] for request in requests]
 
     def _step(self, goes_on: bool) -> None:
         if self._runner is None:

@@ -19,7 +19,7 @@ from shapmill.core.errors import InputError, RunError, listing
 from shapmill.core.masks import ints_from_words
 from shapmill.core.mixer import Mixer
 from shapmill.core.outputs import Layout, Output
-from shapmill.core.table import Table
+from shapmill.core.table import VALUES_A_BLOCK, Table
 from shapmill.core.tasks import Failure, Rows, Status, Tasks
 from shapmill.execution.observation.evidence import Evidence
 from shapmill.execution.runner import Results, Stretch
@@ -29,7 +29,7 @@ from shapmill.store.manifest import Manifest
 
 _COMMIT_GAP_SECONDS = 0.15  # a commit costs about the same for one row as for thousands
 _HEARTBEAT_SECONDS = 10
-_MOST_WAITING_VALUES = 2**23
+_MOST_WAITING_VALUES = 4 * VALUES_A_BLOCK  # beyond which no simulation is started
 _LONGEST_PARAMETER = 2000
 
 
@@ -47,7 +47,8 @@ class Recorder:
         self.uncommitted: list[Rows] = []
         self._log, self._mixer = log, mixer
         self.lock, self._committing = threading.RLock(), threading.Lock()
-        self._has_news, self._is_closing = threading.Event(), threading.Event()
+        self._has_news, self._is_urgent = threading.Event(), threading.Event()
+        self._is_closing = False
         self._thread = threading.Thread(target=self._commit_regularly, name="shapmill-store")
 
     def __enter__(self) -> Self:
@@ -55,14 +56,14 @@ class Recorder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._is_closing.set()
+        self._is_closing = True
+        self._is_urgent.set()
         self._has_news.set()
         self._thread.join()
 
     @property
     def takes_more(self) -> bool:
-        waiting = sum(rows.values.size for rows in list(self.uncommitted))
-        return not (waiting > _MOST_WAITING_VALUES or self.mismatch or self.evidence.edited)
+        return not (self._waiting > _MOST_WAITING_VALUES or self.mismatch or self.evidence.edited)
 
     @property
     def traces(self) -> NDArray[np.uint8]:
@@ -99,6 +100,8 @@ class Recorder:
             self._traces.append(results.traces.astype(np.uint8))
             self.count += len(rows)
             self._has_news.set()
+            if self._waiting > VALUES_A_BLOCK:
+                self._is_urgent.set()
             return self._narrowed(rows)
 
     def read(self, tasks: Tasks, results: Results) -> Rows | None:
@@ -121,6 +124,10 @@ class Recorder:
                 name: dict(getattr(self.evidence, name)) for name in ("fingerprint", "readers")
             }
             self.amend(lambda manifest: replace(manifest, **known))  # type: ignore[arg-type]
+
+    @property
+    def _waiting(self) -> int:
+        return sum(rows.values.size for rows in list(self.uncommitted))
 
     def _observe(self, results: Results, is_rerun: bool) -> None:
         if results.observations:
@@ -153,10 +160,12 @@ class Recorder:
         elif (wider := widened(layout, self._undefined, given)) != layout:
             self.manifest = replace(self.manifest, layout=wider)
             self.uncommitted[:] = [rows.conformed(layout, wider) for rows in self.uncommitted]
-        is_nan = np.asarray(np.isnan(stretch.values).all(axis=0))
         self._undefined &= self.manifest.layout.columns.keys()
         self._undefined -= {
-            o.name for o in given.outputs if o.axes or not is_nan[given.columns[o.name].start]
+            o.name
+            for o in given.outputs
+            if o.name in self._undefined
+            and (o.axes or not np.isnan(stretch.values[:, given.columns[o.name]]).all())
         }
 
     def _rows(self, tasks: Tasks, stretch: Stretch, is_rerun: bool) -> Rows:
@@ -210,18 +219,29 @@ class Recorder:
 
     def _commit_regularly(self) -> None:
         while True:
-            self._has_news.wait(_HEARTBEAT_SECONDS)
             self._has_news.clear()
-            is_last, started = self._is_closing.is_set(), time.monotonic()
+            self._is_urgent.clear()
+            is_last, started = self._is_closing, time.monotonic()
             with suppress(Exception), self._committing:  # the loop raises it
                 self._commit()
             if is_last or self.error:
                 return
-            self._is_closing.wait(started + _COMMIT_GAP_SECONDS - time.monotonic())
+            self._is_urgent.wait(started + _COMMIT_GAP_SECONDS - time.monotonic())
+            self._has_news.wait(_HEARTBEAT_SECONDS)
 
     def _commit(self) -> None:
+        """All that is waiting, a block at a time, so that wide rows are never copied together."""
+        left = len(self.uncommitted)
+        while (left := left - self._commit_block()) > 0:
+            pass
+
+    def _commit_block(self) -> int:
         with self.lock:
-            manifest, parts = self.manifest, list(self.uncommitted)
+            sizes = np.cumsum([rows.values.size for rows in self.uncommitted])
+            parts = self.uncommitted[: max(1, int((sizes <= VALUES_A_BLOCK).sum()))]
+            manifest = self.manifest
+            if len(parts) < len(self.uncommitted):  # it may vouch for rows that have to wait
+                manifest = replace(manifest, verification=self._log.manifest.verification)
         try:
             self._log.commit(manifest, Rows.join(parts) if parts else None)
         except Exception as error:
@@ -229,6 +249,7 @@ class Recorder:
             raise
         with self.lock:
             del self.uncommitted[: len(parts)]
+        return len(parts)
 
 
 def _brief(value: Any) -> Any:

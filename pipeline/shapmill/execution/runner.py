@@ -51,6 +51,8 @@ def stretches(outcomes: Iterable[Outcome]) -> list[Stretch]:
         _, values, seconds, counts, traces, said = zip(*alike, strict=True)
         if isinstance(ending, Failure):
             rows = np.empty((sum(counts), 0))
+        elif len(values) == 1:  # a wide result travels alone, and is not copied
+            rows = np.atleast_2d(values[0])
         else:
             rows = np.array(values) if np.ndim(values[0]) == 1 else np.vstack(values)
         each = np.repeat(np.divide(seconds, counts), counts)

@@ -3,7 +3,7 @@
 import ssl
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +49,6 @@ class BorrowedFleet(Fleet):
 
     def maintain(self, workers: set[str], shortfall: int) -> str:
         return "" if workers else "waiting for the cluster to have a worker"
-
-    def forget_events(self, topic: str) -> None:
-        def truncate(dask_scheduler: Any) -> None:
-            dask_scheduler._broker.truncate(topic)  # Dask has no public way
-
-        with suppress(Exception):  # a scheduler may forbid it; its log is then merely bounded
-            self.client.run_on_scheduler(truncate)
 
 
 def client_options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,11 +1,19 @@
 """Whoever provides the workers."""
 
 import math
+import pickle
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from shapmill.execution.child.batch import Update
+
+Listener = Callable[[str, "Update"], None]  # given the key of a batch, from any thread
+_MOST_LOGGED_BYTES = 2**24
 
 
 class Fleet(ABC):
@@ -32,5 +40,28 @@ class Fleet(ABC):
         """The end of a worker's log."""
         return ""
 
-    def forget_events(self, topic: str) -> None:  # noqa: B027
-        """Drop the results that the scheduler's event log still holds."""
+    @contextmanager
+    def listening(self, run_id: str, listener: Listener) -> Iterator[None]:
+        """Results come as Dask's events, of which the scheduler's log must not keep many."""
+        logged_bytes = 0
+
+        # Nested, so that it travels by value.
+        def forget(dask_scheduler: Any) -> None:
+            dask_scheduler._broker.truncate(run_id)  # Dask has no public way
+
+        async def on_event(event: tuple[float, Any]) -> None:
+            nonlocal logged_bytes
+            key, content = event[1]
+            listener(key, pickle.loads(content))
+            if (logged_bytes := logged_bytes + len(content)) > _MOST_LOGGED_BYTES:
+                logged_bytes = 0
+                with suppress(Exception):  # a scheduler may forbid it; its log is then only bounded
+                    await self.client.run_on_scheduler(forget)
+
+        self.client.subscribe_topic(run_id, on_event)
+        try:
+            yield
+        finally:
+            with suppress(Exception):  # the cluster may be the very thing that broke
+                self.client.unsubscribe_topic(run_id)
+                self.client.run_on_scheduler(forget)

@@ -1,7 +1,8 @@
 """A cluster on this machine: TLS, loopback only, and gone when the driver is.
 
 Workers are plain subprocesses. Dask's own would import the user's script again, which breaks
-any script without a `__main__` guard.
+any script without a `__main__` guard. Each sends its results through a pipe that it has inherited,
+which takes a fraction of the work of two TLS connections.
 """
 
 import os
@@ -9,13 +10,14 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 from shapmill.core.errors import RunError
-from shapmill.execution.child.channel import tail
-from shapmill.execution.dask.fleet import Fleet
+from shapmill.execution.child.channel import Inbox, tail
+from shapmill.execution.dask.fleet import Fleet, Listener
 from shapmill.execution.dask.scheduler import LOOPBACK, own_scheduler
 
 _MOST_FAILED_STARTS = 3
@@ -27,6 +29,7 @@ class LocalFleet(Fleet):
     def __init__(self, count: int, log: IO[bytes]) -> None:
         self._log = log
         self._invitation = b""
+        self._listener: Listener = lambda *_: None
         self._failed_starts = 0
         self._seen: set[str] = set()
         self._processes = [self._spawn() for _ in range(count)]
@@ -57,6 +60,11 @@ class LocalFleet(Fleet):
                 self._processes[index] = self._invite(self._spawn())
         return "" if workers else "starting workers"
 
+    @contextmanager
+    def listening(self, run_id: str, listener: Listener) -> Iterator[None]:
+        self._listener = listener
+        yield
+
     def stop_workers(self) -> None:
         for process in self._processes:
             process.kill()
@@ -64,15 +72,27 @@ class LocalFleet(Fleet):
             _stop(self._processes.pop())
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "shapmill.execution.dask.local_worker"],
+        ours, theirs = os.pipe()
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "shapmill.execution.dask.local_worker", str(theirs)],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
             bufsize=0,
+            pass_fds=[theirs],
             start_new_session=True,  # Ctrl-C is for the driver alone
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
+        os.close(theirs)
+        threading.Thread(target=self._listen, args=[ours], daemon=True).start()
+        return process
+
+    def _listen(self, pipe: int) -> None:
+        inbox = Inbox(pipe)
+        while not inbox.is_closed:
+            for message in inbox.receive(60):
+                self._listener(*message)
+        os.close(pipe)
 
     def _invite(self, process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
         assert process.stdin

@@ -12,7 +12,7 @@ import threading
 import dask
 from distributed import Security, Worker
 
-import shapmill.execution.dask.task  # noqa: F401  (now, while the driver is still starting)
+from shapmill.execution.dask import task
 
 
 def _exit_with_driver() -> None:
@@ -41,6 +41,7 @@ def main() -> None:
     dask.config.set(
         {"distributed.worker.http.routes": [], "distributed.worker.profile.enabled": False}
     )
+    task.pipe_to_driver = int(sys.argv[1])
     # The keys come through the pipe, so they never rest on disk or show in `ps`.
     address, security = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_exit_with_driver, daemon=True).start()

@@ -5,16 +5,14 @@ dies Dask cannot quietly rerun what was already delivered: only the rest is hand
 """
 
 import itertools
-import pickle
 import sys
 import threading
 import time
 import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from distributed import Future
 
@@ -34,7 +32,6 @@ from shapmill.execution.simulator.caller import Job
 _STOP_SECONDS = 3
 _SPARE_SECONDS = 10  # for which a worker must be needless before its job is given back
 _CLOCK_SLACK_SECONDS = 3
-_MOST_LOGGED_BYTES = 2**24
 
 
 @dataclass
@@ -54,7 +51,7 @@ class DaskRunner:
         self._isolation = Isolation()  # that of the latest batch, which a claim is run under
         self._fleet, self._client, self._deliver = fleet, fleet.client, deliver
         self._most_flights = simulator.limits.concurrency or sys.maxsize
-        self._id = f"shapmill-{uuid.uuid4().hex}"
+        self.id = f"shapmill-{uuid.uuid4().hex}"
         self._numbers = itertools.count()
         self._lock = threading.RLock()
         self._flights: dict[str, _Flight] = {}
@@ -62,10 +59,9 @@ class DaskRunner:
         self._durations = Durations(job.known_seconds, simulator.limits.timeout)
         self._losses = Losses(fleet.has_evictions, job.mixer.name)
         self._error: ShapmillError | None = None
-        self._finished, self._logged_bytes = len(job.known_seconds), 0
+        self._finished = len(job.known_seconds)
         self._census, self._note = Census(fleet.client), ""
         self.slots = 0
-        self._client.subscribe_topic(self._id, self._on_event)
 
     @property
     def has_free_slot(self) -> bool:
@@ -94,25 +90,20 @@ class DaskRunner:
             busy = [place for place in self._places.by_address.values() if place.busy]
             if busy and not any(place.has_shipment for place in busy):
                 self._note = ", ".join(filter(None, ["loading the simulator", self._note]))
-            if self._logged_bytes > _MOST_LOGGED_BYTES:
-                self._logged_bytes = 0
-                self._fleet.forget_events(self._id)
         return self._note
 
     def close(self) -> None:
         """Collect what has finished, and leave nothing of this run on the workers."""
         with suppress(Exception):  # the cluster may be the very thing that broke
-            self._client.run(end_run, self._id, on_error="ignore", callback_timeout=_STOP_SECONDS)
+            self._client.run(end_run, self.id, on_error="ignore", callback_timeout=_STOP_SECONDS)
             deadline = time.monotonic() + _STOP_SECONDS
             while self._flights and time.monotonic() < deadline:
                 time.sleep(0.02)
-            self._client.unsubscribe_topic(self._id)
-            self._fleet.forget_events(self._id)
         with self._lock:
             self._flights.clear()
 
     def _launch(self, place: Place, tasks: Tasks, seconds: float, whole_job: bool = False) -> None:
-        key = f"{self._id}-{next(self._numbers)}"
+        key = f"{self.id}-{next(self._numbers)}"
         with self._lock:
             whole_job = whole_job or time.monotonic() <= place.fresh_until
             flight = self._flights[key] = _Flight(place, tasks, whole_job)
@@ -120,7 +111,7 @@ class DaskRunner:
         with warnings.catch_warnings(action="ignore"):  # of the size of a large shipment
             flight.future = self._client.submit(
                 run_batch,
-                self._id,
+                self.id,
                 shipment,
                 tasks,
                 seconds,
@@ -129,9 +120,7 @@ class DaskRunner:
                 workers=[place.address],
             )
 
-    def _on_event(self, event: tuple[float, Any]) -> None:
-        key, content = event[1]
-        update: Update = pickle.loads(content)
+    def on_update(self, key: str, update: Update) -> None:
         with self._lock:
             if (flight := self._flights.get(key)) is None:
                 return
@@ -144,7 +133,6 @@ class DaskRunner:
             flight.place.has_shipment = True
             flight.place.is_leaving |= update.was_evicted
             self._finished += count
-            self._logged_bytes += len(content)
             for stretch in update.results.stretches:
                 calls = [stretch.seconds.sum()] if self._shipment.vectorized else stretch.seconds
                 self._durations.add(map(float, calls[-100:]))
@@ -221,7 +209,5 @@ class DaskRunner:
 @contextmanager
 def dask_runner(fleet: Fleet, job: Job, deliver: Deliver) -> Iterator[DaskRunner]:
     runner = DaskRunner(fleet, job, deliver)
-    try:
+    with fleet.listening(runner.id, runner.on_update), closing(runner):
         yield runner
-    finally:
-        runner.close()

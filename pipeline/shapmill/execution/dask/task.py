@@ -10,6 +10,7 @@ from distributed import Status, get_worker
 
 from shapmill.core.tasks import Tasks
 from shapmill.execution.child.batch import Batch
+from shapmill.execution.child.channel import send
 from shapmill.execution.child.process import Child, Shipment
 from shapmill.execution.isolation.measures import Isolation
 
@@ -25,12 +26,13 @@ _SIGNAL_SECONDS = 0.05  # by which a job's processes may differ in getting the s
 _runs: dict[str, _Run] = {}
 _lock = threading.Lock()
 _evicted_at = math.inf
+pipe_to_driver: int | None = None  # of a local worker, which has one thread
 
 
 def run_batch(
     run_id: str, shipment: Shipment | None, tasks: Tasks, seconds: float, isolation: Isolation
 ) -> None:
-    """Results leave as events while the batch runs, since a return value would have to wait."""
+    """Results leave while the batch runs, since a return value would have to wait."""
     worker = get_worker()
     key = worker.get_current_task()
     with _lock:
@@ -50,7 +52,10 @@ def run_batch(
     for update in batch.updates(should_stop, evicted_at):
         if update.is_last:
             _put_away(run, child, batch.child_is_reusable)
-        worker.log_event(run_id, [key, pickle.dumps(update, protocol=5)])
+        if pipe_to_driver is None:
+            worker.log_event(run_id, [key, pickle.dumps(update, protocol=5)])
+        else:
+            send(pipe_to_driver, key, update)
 
 
 def end_run(run_id: str) -> None:

@@ -31,6 +31,7 @@ def flatten(returned: Any) -> tuple[Layout, list[float] | Floats, Texts]:
         return _scalars(tuple(returned)), list(map(float, returned.values())), ()
     found, texts = _numbers_and_texts(returned)
     outputs = tuple(Output(name, _axes(name, value, array.shape)) for name, value, array in found)
+    # The one copy, since a simulator may go on to change what it has returned.
     return _layout(outputs), np.concatenate([array.ravel() for *_, array in found]), texts
 
 
@@ -117,7 +118,7 @@ def _numbers(name: str, value: Any) -> Floats | None:
                 return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
             if array.dtype.hasobject and (pandas := sys.modules.get("pandas")):
                 array = np.where(pandas.isna(array), np.nan, array)
-            return array.astype(np.float64)  # None becomes NaN
+            return array.astype(np.float64, copy=False)  # None becomes NaN
     return None
 
 
