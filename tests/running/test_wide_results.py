@@ -3,9 +3,11 @@
 import os
 import threading
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from distributed import Client
 
 import shapmill as sm
 from purity.models import STATE, TRUTH, study_of
@@ -42,12 +44,14 @@ def test_large_arrays_pass_among_small_messages_and_half_a_message_is_none(tmp_p
     np.testing.assert_equal(list(map(list, received)), sent)
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [0, 2, None])
 def test_a_simulator_may_return_the_same_array_every_time(tmp_path, workers):
     preamble = f"import numpy as np\nFIELD = np.zeros({WIDTH})"
     body = f"FIELD[:] = np.arange({WIDTH}) + mask"
     study = write_study(tmp_path, n=3, preamble=preamble, body=body, returns="FIELD")
-    sm.Study.from_file(study).run(tmp_path / "s.zarr", workers=workers)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with Client(n_workers=1, **options) if workers is None else nullcontext() as client:
+        sm.Study.from_file(study).run(tmp_path / "s.zarr", workers, client)
     table = read_store(tmp_path / "s.zarr").table
     assert sorted(table.tasks.masks[:, 0]) == list(range(8))
     assert (table.read_columns(slice(0, WIDTH)) == np.arange(WIDTH) + table.tasks.masks).all()

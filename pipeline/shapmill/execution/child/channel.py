@@ -15,7 +15,8 @@ _PIPE_BYTES = 2**20  # the most that a pipe holds, and the least for an array to
 _TAIL_BYTES = 4000
 
 
-def send(descriptor: int, *message: Any) -> None:
+def packed(message: Any) -> tuple[bytes, list[memoryview]]:
+    """A pickle, and the large arrays that it needs as `buffers`."""
     arrays: list[memoryview] = []
 
     def is_small(buffer: pickle.PickleBuffer) -> bool:
@@ -23,7 +24,11 @@ def send(descriptor: int, *message: Any) -> None:
             arrays.append(array)
         return array.nbytes <= _PIPE_BYTES
 
-    content = pickle.dumps(message, protocol=5, buffer_callback=is_small)
+    return pickle.dumps(message, protocol=5, buffer_callback=is_small), arrays
+
+
+def send(descriptor: int, *message: Any) -> None:
+    content, arrays = packed(message)
     for array in arrays:
         with suppress(OSError, AttributeError):  # only Linux can, and only up to a user's quota
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

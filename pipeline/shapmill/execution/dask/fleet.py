@@ -51,9 +51,10 @@ class Fleet(ABC):
 
         async def on_event(event: tuple[float, Any]) -> None:
             nonlocal logged_bytes
-            key, content = event[1]
-            listener(key, pickle.loads(content))
-            if (logged_bytes := logged_bytes + len(content)) > _MOST_LOGGED_BYTES:
+            key, content, *arrays = event[1]
+            listener(key, pickle.loads(content, buffers=arrays))
+            logged_bytes += sum(map(len, (content, *arrays)))
+            if logged_bytes > _MOST_LOGGED_BYTES:
                 logged_bytes = 0
                 with suppress(Exception):  # a scheduler may forbid it; its log is then only bounded
                     await self.client.run_on_scheduler(forget)

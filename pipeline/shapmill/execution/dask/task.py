@@ -1,16 +1,17 @@
 """What runs on a Dask worker: a task that hands a batch to a long-lived child."""
 
 import math
-import pickle
 import threading
 import time
 from dataclasses import dataclass, field
 
-from distributed import Status, get_worker
+import numpy as np
+from distributed import Status, Worker, get_worker
+from distributed.protocol.serialize import to_serialize
 
 from shapmill.core.tasks import Tasks
-from shapmill.execution.child.batch import Batch
-from shapmill.execution.child.channel import send
+from shapmill.execution.child.batch import Batch, Update
+from shapmill.execution.child.channel import packed, send
 from shapmill.execution.child.process import Child, Shipment
 from shapmill.execution.isolation.measures import Isolation
 
@@ -53,7 +54,7 @@ def run_batch(
         if update.is_last:
             _put_away(run, child, batch.child_is_reusable)
         if pipe_to_driver is None:
-            worker.log_event(run_id, [key, pickle.dumps(update, protocol=5)])
+            _log_event(worker, run_id, key, update)
         else:
             send(pipe_to_driver, key, update)
 
@@ -72,6 +73,13 @@ def evict() -> None:
     """The batch system is ending this process's job."""
     global _evicted_at
     _evicted_at = min(_evicted_at, time.monotonic() - _SIGNAL_SECONDS)
+
+
+def _log_event(worker: Worker, topic: str, key: object, update: Update) -> None:
+    """As `worker.log_event`, which takes only what msgpack would copy at every step."""
+    content, arrays = packed(update)
+    event = [key, content, *(to_serialize(np.asarray(array)) for array in arrays)]
+    worker.loop.add_callback(worker.batched_send, {"op": "log-event", "topic": topic, "msg": event})
 
 
 def _idle_child(run: _Run) -> Child | None:
