@@ -73,3 +73,9 @@ def test_a_leak_into_an_output_that_is_tiny_beside_the_others(tmp_path):
 def test_seen_state_is_tested_even_when_the_budget_has_no_room(tmp_path):
     study = study_of(tmp_path, IMPURE["narrow key of a slow step"].code)
     assert values(study.run(workers=1, budget=16)) == pytest.approx(TRUTH)
+
+
+def test_state_in_a_model_too_large_to_look_at_after_every_call(tmp_path):
+    code = IMPURE["policy updated in place"].code.replace("return", "len(LARGE); return")
+    code += "\nLARGE = [np.zeros(2**17) for _ in range(60)]"
+    assert values(study_of(tmp_path, code).run(workers=2)) == pytest.approx(TRUTH)

@@ -14,7 +14,7 @@ from shapmill.core.arrays import Ints
 from shapmill.core.errors import RunError
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
-from shapmill.execution.isolation.measures import CHANGED, USED
+from shapmill.execution.isolation.measures import CHANGED, FORKED, USED
 from shapmill.execution.loop import Loop
 from shapmill.execution.observation.contents import MISSING
 from shapmill.execution.observation.fingerprint import FILE, Change
@@ -198,6 +198,11 @@ class Verifier:
 
 
 def _is_built_once(rows: list[Known]) -> bool:
-    """What only first calls have built, such as compiled code, takes one cold call to test."""
+    """What only first calls have built, such as compiled code, takes one cold call to test.
+
+    Every first call must have, since a change by a later one may not have been looked for.
+    """
+    if any(not row.trace & (USED | FORKED | CHANGED) for row in rows):
+        return False
     changers = [row for row in rows if row.trace & CHANGED]
     return bool(changers) and not any(row.trace & USED for row in (rows[0], *changers))
