@@ -153,8 +153,9 @@ def gather(grid: Grid, rows: Ints, columns: slice, read_chunks: ReadChunks) -> N
     chunks = range(start // grid.chunk_width, -(-stop // grid.chunk_width))
     skipped = start % grid.chunk_width
     found = np.empty((len(rows), stop - start), dtype=grid.numpy_dtype)
-    files, places = np.divmod(rows, grid.file_rows)
+    order = np.argsort(rows, kind="stable")
+    files, places = np.divmod(rows[order], grid.file_rows)
     for first, last in pairwise([*np.flatnonzero(np.diff(files, prepend=-1)).tolist(), len(rows)]):
         strip = np.concatenate(read_chunks(int(files[first]), chunks), axis=1)
-        found[first:last] = strip[places[first:last], skipped : skipped + stop - start]
+        found[order[first:last]] = strip[places[first:last], skipped : skipped + stop - start]
     return found

@@ -5,12 +5,13 @@ lets a shard hold bytes that its index does not point to, so other readers pass 
 """
 
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import google_crc32c
 import numcodecs
@@ -23,9 +24,13 @@ from shapmill.store.lineage import Lineage
 STRING = "string"
 _FILLS = {"float64": np.nan, STRING: ""}
 _CRC_BYTES = 4
+_CHUNKS_AT_A_TIME = 32  # which stay in the cache while they are checked
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 _BLOSC = numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
 numcodecs.blosc.use_threads = False  # as Zarr sets it; chunks are too small to gain
+
+_ReadBytes = Callable[[int, int], NDArray[np.uint8]]  # from a start to a stop
+_Result = TypeVar("_Result")
 
 
 class DamageError(Exception):
@@ -120,13 +125,14 @@ class Shard:
 
     def read(self, chunks: range) -> list[bytes]:
         """Decompressed."""
-        offsets = self.offsets[chunks.start : chunks.stop + 1].tolist()
-        content = _read(self.path, offsets[0], offsets[-1] - offsets[0])
-        checksums = self.checksums[chunks.start : chunks.stop].tolist()
-        return [
-            _BLOSC.decode(checked(content[start - offsets[0] : stop - offsets[0]], checksum))
-            for start, stop, checksum in zip(offsets, offsets[1:], checksums, strict=False)
-        ]
+        found = _with_file(self.path, partial(self.checked_chunks, chunks))
+        return list(map(_BLOSC.decode, found))
+
+    def checked_chunks(self, chunks: range, read: _ReadBytes) -> list[NDArray[np.uint8]]:
+        first, *stops = self.offsets[chunks.start : chunks.stop + 1].tolist()
+        content, checksums = read(first, stops[-1]), self.checksums[chunks.start : chunks.stop]
+        spans = zip(pairwise([first, *stops]), checksums.tolist(), strict=True)
+        return [checked(content[start - first : stop - first], crc) for (start, stop), crc in spans]
 
 
 def pack(
@@ -148,20 +154,19 @@ def pack(
 
 def inspect(path: Path, grid: Grid, key: str) -> Shard:
     """The shard that a file holds, with every byte checked."""
-    content = _read(path, 0)
-    index = np.frombuffer(checked(content[: _index_bytes(grid)]), dtype="<u8")
-    if len(index) != 2 * grid.n_chunks:
-        raise DamageError
-    offsets = np.append(index[::2], index[-2] + index[-1])
-    try:
-        stamp = json.loads(checked(content[_index_bytes(grid) : int(offsets[0])]).tobytes())
+
+    def inspect_open(read: _ReadBytes) -> Shard:
+        index = np.frombuffer(checked(read(0, _index_bytes(grid))), dtype="<u8")
+        offsets = np.append(index[::2], index[-2] + index[-1])
+        stamp = json.loads(checked(read(_index_bytes(grid), int(offsets[0]))).tobytes())
         if (stamp["key"], stamp["meaning"]) != (key, grid.meaning):
             raise DamageError
-        for start, stop, checksum in zip(offsets[:-1], offsets[1:], stamp["crc32c"], strict=True):
-            checked(content[start:stop], checksum)
-    except ValueError as error:  # as after another program has rewritten the file
-        raise DamageError from error
-    return Shard(path, Lineage.of(stamp["rows"]), offsets, np.array(stamp["crc32c"], dtype="<u4"))
+        shard = Shard(path, Lineage.of(stamp["rows"]), offsets, np.array(stamp["crc32c"], "<u4"))
+        for start in range(0, grid.n_chunks, _CHUNKS_AT_A_TIME):
+            shard.checked_chunks(range(start, start + _CHUNKS_AT_A_TIME), read)
+        return shard
+
+    return _with_file(path, inspect_open)
 
 
 def checked(content: NDArray[np.uint8], expected: int | None = None) -> NDArray[np.uint8]:
@@ -180,13 +185,21 @@ def _index_bytes(grid: Grid) -> int:
     return 16 * grid.n_chunks + _CRC_BYTES
 
 
-def _read(path: Path, start: int, size: int = -1) -> NDArray[np.uint8]:
-    def read() -> bytes:
-        with path.open("rb") as file:
-            file.seek(start)
-            return file.read(size)
+def _with_file(path: Path, action: Callable[[_ReadBytes], _Result]) -> _Result:
+    """All that the action reads is of one file, even if that is being replaced."""
+
+    def attempt() -> _Result:
+        with path.open("rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+
+            def read(start: int, stop: int) -> NDArray[np.uint8]:
+                if not start < stop <= size:
+                    raise DamageError
+                return np.frombuffer(os.pread(file.fileno(), stop - start, start), dtype=np.uint8)
+
+            return action(read)
 
     try:
-        return np.frombuffer(patiently(read), dtype=np.uint8)
+        return patiently(attempt)
     except FileNotFoundError as error:
         raise DamageError from error

@@ -68,9 +68,10 @@ class Game:
 
     def levels(self, columns: slice) -> Floats:
         """Shaped (draws, coalitions, columns), with NaN for whatever is not a finite number."""
-        levels = self.table.read_columns(columns)[self.rows]
-        levels[np.isinf(levels)] = np.nan
-        return levels
+        levels = self.table.read(self.rows.ravel(), columns)
+        if (is_infinite := np.isinf(levels)).any():
+            levels = np.where(is_infinite, np.nan, levels)
+        return levels.reshape(*self.rows.shape, levels.shape[1])
 
     def column_reader(self) -> Callable[[int], Floats]:
         """Gives a column's mean levels. It holds one block, so ask for columns in order."""
