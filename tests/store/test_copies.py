@@ -196,13 +196,14 @@ def test_runs_are_pooled_from_several_stores(tmp_path, capsys):
     assert capsys.readouterr().err.count("Reused") == 3
 
 
-def test_pooled_stores_that_an_unseen_cause_sets_apart_are_refused(tmp_path):
-    body = "time.sleep(0.11 * (mask in (0, 15)))"
-    study = write_study(tmp_path, body=body, returns="sum(x) * os.stat('dial').st_mode")
-    (dial := tmp_path / "dial").mkdir(0o700)
-    run(study, store=tmp_path / "a.zarr", budget=12)
+@pytest.mark.parametrize("odd", "ab")
+def test_pooled_stores_that_an_unseen_cause_sets_apart_are_refused(tmp_path, odd):
+    study = write_study(tmp_path, n=6, returns="sum(x) * os.stat('dial').st_mode")
+    (dial := tmp_path / "dial").mkdir()
+    for name, budget in (("a", 30), ("b", None)):
+        dial.chmod(0o700 if name == odd else 0o750)
+        run(study, store=tmp_path / f"{name}.zarr", budget=budget)
     dial.chmod(0o750)
-    run(study, store=tmp_path / "b.zarr")
     with pytest.raises(sm.InputError, match="no longer gives the stored results"):
         run(study, reuse=[tmp_path / "a.zarr", tmp_path / "b.zarr"])
     assert sm.report(tmp_path / "study.zarr").simulations == 0

@@ -59,6 +59,25 @@ def test_a_store_holds_no_absolute_path_and_replays_wherever_it_is_moved(tmp_pat
     assert shapmill("replay", moved, "all", cwd=study.parent).stdout == "13\n"
 
 
+def test_a_failed_commands_directory_is_found_beside_the_study_wherever_that_is(tmp_path):
+    (folder := tmp_path / "alice").mkdir()
+    (folder / "study.toml").write_text(
+        """[simulator]
+        command = ["sh", "-c", "test {a}{b} != 10 && echo {a} > $0", "{outputs}"]
+        [baseline]
+        a = 0
+        b = 0
+        [counterfactual]
+        a = 1
+        b = 1"""
+    )
+    run(folder / "study.toml")
+    store = folder.rename(tmp_path / "bob") / "study.zarr"
+    assert "alice" not in str([files_of(store), xarray.open_zarr(store)["failures"].values])
+    (failed,) = sm.report(store).decomposition.failures
+    assert failed.failure.message.endswith(f" in {next(tmp_path.glob('bob/shapmill-failed/*'))}")
+
+
 def test_data_that_stayed_behind_when_the_study_moved_is_no_change(tmp_path):
     (data := tmp_path / "scale.txt").write_text("2")
     study = write_study(tmp_path / "a", returns=f"sum(x) * float(open({str(data)!r}).read())")

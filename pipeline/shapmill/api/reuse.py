@@ -22,6 +22,7 @@ from shapmill.execution.observation.contents import MISSING
 from shapmill.execution.observation.fingerprint import FILE, Fingerprint, unsure
 from shapmill.execution.observation.readers import EVERYONE, are_among, joined
 from shapmill.execution.progress import say
+from shapmill.execution.verification.verifier import Borrowed
 from shapmill.store.files import require_store
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
@@ -51,19 +52,14 @@ def take_known_results(
     accept_changes: bool,
     naming: Naming = lambda *_: None,
     checked: Path | None = None,
-) -> tuple[int, ...]:
-    """From the `stores` asked for, from stopped runs, and from the store that `check` kept.
-
-    Returns the first row that each has given.
-    """
-    starts = []
+) -> list[Borrowed]:
+    """From the `stores` asked for, from stopped runs, and from the store that `check` kept."""
+    parts = []
 
     def take(store: Path, accept_changes: bool) -> None:
-        start = len(log.table().status)
-        if count := _copy(store, log, fingerprint(), translate, naming, accept_changes):
-            starts.append(start)
-        if count or store in stores:
-            say(f"Reused {counted(count, 'simulation')} from {store}.")
+        parts.append(part := _copy(store, log, fingerprint(), translate, naming, accept_changes))
+        if part.rows or store in stores:
+            say(f"Reused {counted(len(part.rows), 'simulation')} from {store}.")
 
     for store in stores:
         take(store, accept_changes)
@@ -75,7 +71,7 @@ def take_known_results(
     if checked and checked.exists():
         with suppress(InputError):
             take(checked, accept_changes=False)
-    return tuple(starts)
+    return [part for part in parts if part.rows]
 
 
 def _copy(
@@ -85,8 +81,8 @@ def _copy(
     translate: Translate,
     naming: Naming,
     accept_changes: bool,
-) -> int:
-    """Copy each simulation with the same parameters, seed and simulator. Returns how many.
+) -> Borrowed:
+    """Copy each simulation with the same parameters, seed and simulator.
 
     What may have changed keeps its old digest, so that the run tests it before it goes on.
     """
@@ -128,13 +124,13 @@ def _copy(
     is_new = first_appearances(tasks, after=stored.tasks[stored.done])
     is_new &= table.done[numbers] | first_appearances(tasks, after=stored.tasks[stored.failed])
     if not is_new.any():
-        return 0
+        return Borrowed(range(0), is_verified=False)
     layout = ours.layout if ours.layout.outputs else theirs.layout
     merged = replace(
         _merged(ours, theirs), fingerprint=now | ours.fingerprint | untested, layout=layout
     )
     # Reruns have shown that each store agrees with itself, not that two agree with each other.
-    is_checked = numbers[is_new].max() < theirs.verification.checked and not stored.done.any()
+    is_verified = bool(numbers[is_new].max() < theirs.verification.checked)
     tasks, count = tasks[is_new], 0
     for rows in table.row_blocks(numbers[is_new]):
         try:
@@ -142,11 +138,11 @@ def _copy(
         except MismatchError as error:
             raise InputError(f"{store} cannot be reused: its simulations {error}.") from error
         count += len(rows)
-        if is_checked:
+        if is_verified and not stored.done.any():
             record = replace(merged.verification, checked=len(stored.status) + count)
             merged = replace(merged, verification=record)
         log.commit(merged, rows)
-    return count
+    return Borrowed(range(len(stored.status), len(stored.status) + count), is_verified)
 
 
 def _merged(ours: Manifest, theirs: Manifest) -> Manifest:

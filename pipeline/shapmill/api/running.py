@@ -188,7 +188,7 @@ class Run:
                 self.brief = replace(self.brief, changes=())
                 say(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
             case doubt.HasChanged(text, number):
-                borrowed = min(self.brief.borrowed, default=None)
+                borrowed = min((part.rows.start for part in self.brief.borrowed), default=None)
                 is_borrowed = borrowed is not None and number >= borrowed
                 withdraw(log, rows_from(log, first_new if borrowed is None else borrowed))
                 if not (is_borrowed and self.may_drop_borrowed):

@@ -34,7 +34,7 @@ from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
 from shapmill.execution.verification.allowance import split_budget
-from shapmill.execution.verification.verifier import Brief
+from shapmill.execution.verification.verifier import Borrowed, Brief
 from shapmill.methods.plans.choice import (
     Effort,
     check_effort,
@@ -228,7 +228,7 @@ class Study:
             is_disposable=_is_false_start,
         )
 
-    def _take_known_results(self, log: Log, stores: list[Path], accepts: bool) -> tuple[int, ...]:
+    def _take_known_results(self, log: Log, stores: list[Path], accepts: bool) -> list[Borrowed]:
         folder = self._job(0).simulator.folder
         return take_known_results(
             log,

@@ -5,6 +5,7 @@ import reprlib
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -74,9 +75,15 @@ class Recorder:
 
     def table(self) -> Table:
         """With all that has been recorded."""
-        with self._committing:
-            self._commit()
-            return self._log.table()
+
+        def commit_and_read() -> Table:
+            with self._committing:
+                self._commit()
+                return self._log.table()
+
+        # Ctrl-C on this thread could leave rows both committed and waiting.
+        with ThreadPoolExecutor(1) as other:
+            return other.submit(commit_and_read).result()
 
     def raise_if_broken(self, may_hear_more: bool) -> None:
         """A call that is still running may yet turn out to have written the edited file."""

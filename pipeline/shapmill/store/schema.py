@@ -4,9 +4,11 @@ Sizes depend on the width of a row alone, never on how many rows a run expects.
 """
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ NAMES = (OUTPUT, "output_utf8")
 _MOST_FILE_ROWS, _MOST_FILE_VALUES = 2**15, 2**19
 _CHUNK_VALUES, _LEAST_CHUNK_WIDTH = 2**12, 8
 _FILE_RECORDS, _MOST_FILE_NAMES = 2**10, 2**18
+_FOLDER = "<study>/"  # in a message that leads to the directory of a failed command
 
 # Of the named array: rows and columns.
 Read = Callable[[str, Ints | slice, slice], NDArray[Any]]
@@ -79,12 +82,13 @@ def name_blocks(layout: Layout) -> Iterator[dict[str, NDArray[Any]]]:
         )
 
 
-def contents(rows: Rows, first_row: int) -> dict[str, NDArray[Any]]:
+def contents(rows: Rows, first_row: int, manifest: Manifest) -> dict[str, NDArray[Any]]:
     """What some rows add to each array that they have something for."""
-    records = [
-        {"row": first_row + row} | {k: v for k, v in vars(failure).items() if k != "status"}
-        for row, failure in rows.failures.items()
-    ]
+    records, folder = [], manifest.simulator.get("folder")
+    for row, failure in rows.failures.items():
+        message = failure.message.replace(f"{folder}/", _FOLDER) if folder else failure.message
+        records.append({"row": first_row + row} | vars(failure) | {"message": message})
+        del records[-1]["status"]
     alike = defaultdict(list)  # one warning may come from every row
     for row, said in rows.diagnostics.items():
         alike[said].append(first_row + row)
@@ -119,19 +123,24 @@ def table_of(manifest: Manifest, read: Read, lost: list[slice]) -> Table:
         seconds=seconds,
         layout=manifest.layout,
         read=lambda rows, columns: read("values", rows, columns),
-        failures=_failures(records, status),
+        failures=_failures(records, status, manifest.simulator.get("folder", "")),
         diagnostics=_diagnostics(records),
         has_imports=bool((np.isnan(seconds) & (status == Status.DONE)).any()),
     )
 
 
-def _failures(records: list[dict[str, Any]], status: NDArray[np.uint8]) -> dict[int, Failure]:
+def _failures(
+    records: list[dict[str, Any]], status: NDArray[np.uint8], folder: str
+) -> dict[int, Failure]:
     failures = {
         row: Failure(Status(status[row]), "The details were lost with a damaged file.")
         for row in np.flatnonzero(are_failures(status)).tolist()
     }
     for record in records:
         if (row := record.pop("row", None)) in failures:
+            text, _, place = record["message"].partition(_FOLDER)
+            if folder and place and os.path.lexists(found := Path(folder, place)):
+                record["message"] = f"{text}{found}"
             failures[row] = Failure(failures[row].status, **record)
     return failures
 

@@ -91,7 +91,7 @@ class StoreWriter:
             if is_widened:
                 arrays = arrays | self._widened(manifest.layout)
             if rows is not None and len(rows):
-                arrays = self._appended(arrays, [rows])
+                arrays = self._appended(arrays, [rows], manifest)
             if arrays is not before.arrays or self._is_news(manifest):
                 self._publish(manifest, arrays)
             self.manifest = manifest
@@ -126,7 +126,7 @@ class StoreWriter:
         layout, every = old.manifest.layout, np.arange(len(old.table.status))
         grids = schema.key_grids(len(old.manifest.bits)) | schema.output_grids(layout)
         arrays = self._named(self._new(grids, taken), layout)
-        arrays = self._appended(arrays, old.table.row_blocks(every))
+        arrays = self._appended(arrays, old.table.row_blocks(every), old.manifest)
         if old.lacks_records:
             arrays["failures"] = arrays["failures"].extended(np.array([""]), NOBODY, self._lock)
         self._publish(old.manifest, arrays)
@@ -182,10 +182,10 @@ class StoreWriter:
                 values = values.extended(data, writer, self._lock)
         return arrays | {"values": values}
 
-    def _appended(self, arrays: Arrays, blocks: Iterable[Rows]) -> Arrays:
+    def _appended(self, arrays: Arrays, blocks: Iterable[Rows], manifest: Manifest) -> Arrays:
         """An array that the rows have nothing for gets its fill value."""
         for rows in blocks:
-            contents = schema.contents(rows, first_row=len(arrays["status"]))
+            contents = schema.contents(rows, len(arrays["status"]), manifest)
             for name, array in arrays.items():
                 if array.grid.dimensions[0] == schema.ROW and name not in contents:
                     contents[name] = array.grid.blank(len(rows), array.grid.width)

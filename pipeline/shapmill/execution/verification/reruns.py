@@ -35,6 +35,7 @@ class Reruns:
     def __init__(self, loop: Loop, recorder: Recorder, sample: Sample, mixer: Mixer) -> None:
         self.count = 0
         self.earlier: list[Known] = []
+        self.verified_elsewhere: list[range] = []
         self._loop, self._recorder, self._sample, self._mixer = loop, recorder, sample, mixer
 
     @property
@@ -47,7 +48,7 @@ class Reruns:
 
     def peers(self, row: Known, first_unchecked: int) -> list[Known]:
         """The rows that were made along with this one; none if those have been verified."""
-        if row.number < first_unchecked:
+        if row.number < first_unchecked or any(row.number in r for r in self.verified_elsewhere):
             return []
         if row.process != Known.process:
             return self._sample.rows

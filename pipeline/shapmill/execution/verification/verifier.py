@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,13 @@ _SECONDS_A_RERUN = 0.025  # for the fork and the messages
 _NEWS_SECONDS = 3  # for which a failed run waits to hear whether another call was to blame
 
 
+class Borrowed(NamedTuple):
+    """Rows that this run has taken from another store."""
+
+    rows: range
+    is_verified: bool  # there
+
+
 @dataclass(frozen=True)
 class Brief:
     """What a run's verification has to go on."""
@@ -47,7 +55,7 @@ class Brief:
     changes: Sequence[Change] = ()  # since the stored results, if any
     accepts_changes: bool = False
     most_reruns: int | None = None  # that a budget has room for
-    borrowed: Sequence[int] = ()  # the first row of each part that comes from another store
+    borrowed: Sequence[Borrowed] = ()
     is_second_opinion: bool = False  # the store is finished, and reruns cost next to nothing
 
 
@@ -60,6 +68,7 @@ class Verifier:
         self._first_unchecked = recorder.manifest.verification.checked
         self._sample = Sample(len(stored.status))
         self._reruns = Reruns(loop, recorder, self._sample, job.mixer)
+        self._reruns.verified_elsewhere = [p.rows for p in brief.borrowed if p.is_verified]
         self.judge = Judge(job, self._reruns, recorder, leaves_trace=not brief.is_second_opinion)
 
     def watch(self, rows: Rows, results: Results) -> None:
@@ -101,7 +110,8 @@ class Verifier:
         """Each part, if anything is to be added to it: verified, unverified and borrowed rows."""
         brief, stored = self._brief, self._stored
         numbers = np.flatnonzero(stored.done & ~stored.imported)
-        cuts = np.searchsorted(numbers, sorted({self._first_unchecked, *brief.borrowed}))
+        starts = {self._first_unchecked, *(part.rows.start for part in brief.borrowed)}
+        cuts = np.searchsorted(numbers, sorted(starts))
         parts = [part for part in np.split(numbers, cuts) if len(part)]
         picks = list(dict.fromkeys(self._earlier_picks(parts)))
         if picks or (numbers >= self._first_unchecked).any():
