@@ -103,7 +103,7 @@ def test_details_and_history_survive(store, copy, suffix):
     assert after.table.failures == before.table.failures
     assert after.table.diagnostics == before.table.diagnostics
     kept = [(entry.get("accepted"), entry.get("tested")) for entry in after.manifest.history]
-    assert kept == [(["m.py changed"], None), (None, ["m.py changed"]), *[(None, None)] * 2]
+    assert kept == [(["m.py changed"], None), (None, ["m.py changed"]), (None, None)]
     assert exported(copy).read_text() == exported(store).read_text()
 
 

@@ -37,6 +37,8 @@ def suspects(
     has_changed = np.array([bool(row.trace & CHANGED) for row in rows])
     result = np.unique([hash(row.values.tobytes()) for row in rows], return_inverse=True)[1]
     idle = _idle(members, process, result)
+    if shares_files and not idle.any():  # two calls may have filled one file, each in its own way
+        idle = _idle(members[~has_changed], process[~has_changed], result[~has_changed])
     odds = 1.0 + _IDLE * idle
     is_used = np.array([bool(row.trace & USED) for row in rows])
     first = _collided(members[:, ~idle], process, result) if may_collide else []
