@@ -157,6 +157,18 @@ def test_a_copy_with_one_early_part_resumes_to_the_right_values(tmp_path, early)
     assert calls(tmp_path).total() <= 64 - kept + most_reruns(64 - kept)
 
 
+@pytest.mark.parametrize("file", ["zarr.json", "study/zarr.json"])
+def test_a_later_commit_from_a_diverged_copy_costs_no_row(tmp_path, file):
+    history = History(0)
+    history.write(ours := tmp_path / "ours", sessions=1, may_rewrite=False)
+    theirs = shutil.copytree(ours, tmp_path / "theirs")
+    history.write(ours, sessions=1, may_rewrite=False)
+    history.write(theirs, sessions=5, may_rewrite=False)
+    rows = history.true_rows(ours)
+    shutil.copy(theirs / file, ours / file)
+    assert history.true_rows(ours) == rows
+
+
 def test_plain_copies_of_a_running_store_resume_to_the_right_values(tmp_path):
     body = 'time.sleep(0 if os.path.exists("hurry") else 0.01)'
     study = write_study(tmp_path, n=8, body=body)

@@ -41,6 +41,11 @@ class StoredArray:
         return len(self.lineage)
 
     @property
+    def dimension(self) -> str:
+        """The first, along which it grows."""
+        return self.grid.dimensions[0]
+
+    @property
     def files(self) -> range:
         return range(-(-len(self) // self.grid.file_rows))
 

@@ -2,7 +2,9 @@
 
 import json
 import zlib
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +26,16 @@ class Commit:
     arrays: dict[str, StoredArray]
 
 
-def read_commit(store: Path) -> Commit | None:
-    """The later of the root's and its spare's, if either is intact and of this format."""
+def read_commits(store: Path) -> Iterator[Commit]:
+    """Those of the root and its spare that are intact, of this format and distinct, later first."""
     copies = filter(None, (_attributes(store, file) for file in (METADATA, f"{STUDY}/{METADATA}")))
-    if (found := max(copies, key=lambda each: each["commit"], default=None)) is None:
-        return None
-    arrays = {
-        name: StoredArray(store, name, Grid(**each["grid"]), Lineage.of(each["rows"]))
-        for name, each in found["arrays"].items()
-        if name.isidentifier()
-    }
-    return Commit(found["commit"], manifest_from(found, store), arrays)
+    for found, _ in groupby(sorted(copies, key=lambda each: -each["commit"])):
+        arrays = {
+            name: StoredArray(store, name, Grid(**each["grid"]), Lineage.of(each["rows"]))
+            for name, each in found["arrays"].items()
+            if name.isidentifier()
+        }
+        yield Commit(found["commit"], manifest_from(found, store), arrays)
 
 
 def _attributes(store: Path, file: str) -> dict[str, Any] | None:

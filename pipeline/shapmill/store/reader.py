@@ -1,20 +1,18 @@
 """Reading a store, at rest or while another process writes to it. Nothing is changed."""
 
 import weakref
-from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from shapmill.core.arrays import Bools
 from shapmill.core.table import Table
 from shapmill.store import format_1
 from shapmill.store.archive import is_archive, unpacked
-from shapmill.store.commits import Commit, read_commit
+from shapmill.store.commits import Commit, read_commits
 from shapmill.store.files import METADATA, content_of, require_store
-from shapmill.store.schema import table_of
+from shapmill.store.schema import ROW, table_of
 from shapmill.store.snapshot import Snapshot
 
 _MOST_READINGS = 3
@@ -37,37 +35,51 @@ def read_store(path: Path) -> Snapshot:
 
 
 def _read_folder(store: Path) -> Snapshot:
-    if (commit := read_commit(store)) is None:
+    if (found := inspect_store(store)) is None:
         return format_1.read_store(store)
-    borne_out, flawed = inspected(commit)
+    commit = found.commit
+    lacks_records = bool(commit.arrays["failures"].lineage.lost)
     return Snapshot(
-        commit.manifest,
-        table_at(borne_out),
-        list(flawed),
-        rows_lost(borne_out) - rows_lost(commit),
-        lacks_records=bool(borne_out.arrays["failures"].lineage.lost),
+        commit.manifest, table_at(commit), [*found.flawed], found.rows_lost, lacks_records
     )
 
 
-def inspected(commit: Commit) -> tuple[Commit, dict[str, list[int]]]:
-    """The commit less each row that any array lacks, and the flawed files of each array."""
-    lacking: dict[str, Bools] = defaultdict(lambda: np.zeros(1, dtype=np.bool_))
+class Inspection(NamedTuple):
+    commit: Commit  # less each row that any array lacks
+    flawed: dict[str, list[int]]  # files, by array
+    rows_lost: int
+
+
+def inspect_store(store: Path) -> Inspection | None:
+    """Of the later commit, unless the files bear out more rows of the other. None for format 1."""
+    found = []
+    for commit in read_commits(store):
+        found.append(_inspect(commit))
+        if not found[-1].rows_lost:
+            break
+    return max(found, key=lambda each: _rows_kept(each.commit), default=None)
+
+
+def _inspect(commit: Commit) -> Inspection:
+    lacking: dict[str, Bools] = {}  # by dimension
     flawed = {}
     for name, array in commit.arrays.items():
-        rows, flawed[name] = array.inspect()
-        lacking[array.grid.dimensions[0]] = lacking[array.grid.dimensions[0]] | rows
+        rows, files = array.inspect()
+        lacking[array.dimension] = rows | lacking.get(array.dimension, False)
+        flawed |= {name: files} if files else {}
     arrays = {
-        name: replace(array, lineage=array.lineage.without(lacking[array.grid.dimensions[0]]))
+        name: replace(array, lineage=array.lineage.without(lacking[array.dimension]))
         for name, array in commit.arrays.items()
     }
-    return replace(commit, arrays=arrays), {name: files for name, files in flawed.items() if files}
+    return Inspection(replace(commit, arrays=arrays), flawed, int(lacking[ROW].sum()))
+
+
+def _rows_kept(commit: Commit) -> int:
+    lineage = commit.arrays["status"].lineage
+    return len(lineage) - sum(rows.stop - rows.start for rows in lineage.lost)
 
 
 def table_at(commit: Commit) -> Table:
     arrays = commit.arrays
     lost = arrays["status"].lineage.lost
     return table_of(commit.manifest, lambda name, *where: arrays[name].read(*where), lost)
-
-
-def rows_lost(commit: Commit) -> int:
-    return sum(rows.stop - rows.start for rows in commit.arrays["status"].lineage.lost)

@@ -26,7 +26,7 @@ from shapmill.core.tasks import Rows
 from shapmill.store import format_1, schema
 from shapmill.store.archive import is_archive
 from shapmill.store.arrays import StoredArray
-from shapmill.store.commits import Commit, documents, manifest_texts, read_commit
+from shapmill.store.commits import Commit, documents, manifest_texts
 from shapmill.store.files import (
     METADATA,
     NO_SPACE,
@@ -41,7 +41,7 @@ from shapmill.store.files import (
 from shapmill.store.lineage import NOBODY, new_writer
 from shapmill.store.lock import WriterLock
 from shapmill.store.manifest import Manifest
-from shapmill.store.reader import inspected, rows_lost, table_at
+from shapmill.store.reader import inspect_store, table_at
 from shapmill.store.shards import Grid
 
 Arrays = dict[str, StoredArray]
@@ -109,9 +109,13 @@ class StoreWriter:
             self._sweep()
 
     def _open(self, manifest: Manifest) -> None:
-        if found := read_commit(self.path):
-            self._commit, self._texts = found, manifest_texts(found.manifest, self.path)
-            self._repair()
+        if found := inspect_store(self.path):
+            self._commit, self._texts = (
+                found.commit,
+                manifest_texts(found.commit.manifest, self.path),
+            )
+            self._repair(found.flawed)
+            self.rows_lost = found.rows_lost
         else:
             self._commit, self._texts = Commit(0, Manifest("", [], {}), {}), {}
             if is_unused(self.path):
@@ -132,23 +136,20 @@ class StoreWriter:
         self._publish(old.manifest, arrays)
         self.rows_lost = old.rows_lost
 
-    def _repair(self) -> None:
+    def _repair(self, flawed: dict[str, list[int]]) -> None:
         """Give up the rows that are lacking, and only then write their files anew."""
-        before = self._commit
-        commit, flawed = inspected(before)
-        arrays = commit.arrays
+        commit, arrays = self._commit, self._commit.arrays
         if not flawed.keys().isdisjoint(schema.NAMES):
             empty = {name: StoredArray(self.path, name, arrays[name].grid) for name in schema.NAMES}
             arrays = arrays | self._named(empty, commit.manifest.layout)
         if flawed:
             self._publish(commit.manifest, arrays)
         else:
-            self._write_documents(before, self._texts)
+            self._write_documents(commit, self._texts)
         for array in (arrays[name] for name in flawed.keys() - schema.NAMES):
             for file in flawed[array.name]:
                 array.write(file, array.read(np.array(array.rows_of(file))), self._lock)
         self._show_statuses()
-        self.rows_lost = rows_lost(commit) - rows_lost(before)
 
     def _show_statuses(self) -> None:
         """Other readers go by the status alone, and must not take a lost or withdrawn row."""
@@ -187,7 +188,7 @@ class StoreWriter:
         for rows in blocks:
             contents = schema.contents(rows, len(arrays["status"]), manifest)
             for name, array in arrays.items():
-                if array.grid.dimensions[0] == schema.ROW and name not in contents:
+                if array.dimension == schema.ROW and name not in contents:
                     contents[name] = array.grid.blank(len(rows), array.grid.width)
             arrays = self._extended(arrays, contents)
         return arrays
