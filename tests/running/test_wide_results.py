@@ -88,7 +88,6 @@ def test_the_commit_thread_starts_with_a_commit(tmp_path, monkeypatch):
         wait_until(lambda: "shapmill-store" in threads)
         return self
 
-    monkeypatch.setattr(recorder, "_HEARTBEAT_SECONDS", 3600)
     monkeypatch.setattr(MemoryLog, "commit", noting)
     monkeypatch.setattr(recorder.Recorder, "__enter__", enter_and_wait)
     sm.Study.from_file(write_study(tmp_path, n=2)).run(workers=0)

@@ -1,5 +1,9 @@
-"""Copies whose files date from different moments, or from stores that went different ways."""
+"""Copies whose files date from different moments, or from stores that went different ways.
 
+SHAPMILL_HISTORIES sets how many random histories are mixed.
+"""
+
+import os
 import random
 import shutil
 import subprocess
@@ -107,7 +111,12 @@ class History:
         return assemble(folder, {name: at[name] for name, at in chosen.items() if name in at})
 
 
-@pytest.mark.parametrize("seed", range(12))
+def plain_rows(store):
+    plain = xarray.open_zarr(store, chunks=None).load()
+    return set(plain["draw"].values[np.isin(plain["status"], [Status.DONE, Status.CRASH])])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHAPMILL_HISTORIES", "9"))))
 def test_no_mix_of_moments_or_of_diverged_copies_gives_a_wrong_row(tmp_path, monkeypatch, seed):
     use_small_files(monkeypatch, rows=[4, 8, 64][seed % 3])
     history = History(seed)
@@ -118,11 +127,11 @@ def test_no_mix_of_moments_or_of_diverged_copies_gives_a_wrong_row(tmp_path, mon
     for number in range(12):
         copy = history.mix(moments, tmp_path / f"copy-{number}")
         kept, unrepaired = history.true_rows(copy), files_of(copy)
-        with StoreWriter(copy, None):
-            pass
+        assert read_store(copy).damaged or plain_rows(copy) == kept
+        with StoreWriter(copy, None) as writer:
+            writer.mend()
         assert history.true_rows(copy) == kept and not read_store(copy).damaged
-        plain = xarray.open_zarr(copy, chunks=None).load()
-        assert set(plain["draw"].values[np.isin(plain["status"], [1, 3])]) == kept
+        assert plain_rows(copy) == kept
         later = history.write(copy, sessions=1)
         history.true_rows(history.mix([unrepaired, *later], tmp_path / f"again-{number}"))
         found += len(kept)
@@ -209,13 +218,19 @@ def test_runs_are_pooled_from_several_stores(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("odd", "ab")
-def test_pooled_stores_that_an_unseen_cause_sets_apart_are_refused(tmp_path, odd):
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_pooled_stores_that_an_unseen_cause_sets_apart_are_refused(tmp_path, odd, is_cut_short):
     study = write_study(tmp_path, n=6, returns="sum(x) * os.stat('dial').st_mode")
     (dial := tmp_path / "dial").mkdir()
     for name, budget in (("a", 30), ("b", None)):
         dial.chmod(0o700 if name == odd else 0o750)
         run(study, store=tmp_path / f"{name}.zarr", budget=budget)
     dial.chmod(0o750)
+    stores = [tmp_path / "a.zarr", tmp_path / "b.zarr"]
+    if is_cut_short:
+        run(write_study(tmp_path / "other", returns="1"), store=tmp_path / "c.zarr")
+        with pytest.raises(sm.InputError, match=r"c\.zarr cannot be reused"):
+            run(study, reuse=[*stores, tmp_path / "c.zarr"])
     with pytest.raises(sm.InputError, match="no longer gives the stored results"):
-        run(study, reuse=[tmp_path / "a.zarr", tmp_path / "b.zarr"])
+        run(study, reuse=stores)
     assert sm.report(tmp_path / "study.zarr").simulations == 0

@@ -84,12 +84,14 @@ def test_a_prediction_opens(folder):
     assert result.decomposition.kind == "prediction" and values(result, "prediction") == [2, 6]
 
 
-def test_reading_migrates_nothing_and_needs_no_unpacking(folder):
+def test_reading_or_a_refused_run_migrates_nothing(folder):
     before = state_of(folder)
     for store in folder.glob("*.zarr"):
         found = sm.report(store).to_dict()
         assert "damaged" not in str(found) and found == sm.report(ARCHIVE / store.name).to_dict()
     resumed(folder, "exact", store="new", reuse=folder / "exact.zarr")
+    with pytest.raises(sm.InputError, match="The store is untouched"):
+        resumed(folder, "replicates", seed=8)
     assert before.items() <= state_of(folder).items()
 
 
@@ -107,7 +109,8 @@ for step in itertools.count():
             and next(renames) == step
             and os.kill(os.getpid(), signal.SIGKILL)
         )
-        with StoreWriter(copy, None):
+        with StoreWriter(copy, None) as writer:
+            writer.mend()
             os._exit(0)
     if not os.wait()[1]:
         break
@@ -135,7 +138,8 @@ def test_migration_is_whole_or_undone_after_kill_9_at_any_step(folder):
         )
         found = opened(store)
         assert found[0] == report and found[1].equals(arrays)
-        with StoreWriter(store, None):
+        with StoreWriter(store, None) as writer:
+            writer.mend()
             assert sm.report(store).to_dict() == report
         listings.add(frozenset(state_of(store)))
     assert min(formats.count(1), formats.count(2)) > 10 and len(listings) == 1

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import resource
@@ -5,6 +6,7 @@ import shutil
 import subprocess
 import tracemalloc
 from collections import Counter
+from itertools import count
 
 import numpy as np
 import pandas
@@ -14,6 +16,7 @@ import zarr
 
 import shapmill as sm
 from shapmill.api.exporting import export_table
+from shapmill.store.lock import WriterLock
 from shapmill.store.writer import StoreWriter
 from support.stores import assemble, files_of, run, use_small_files
 from support.studies import (
@@ -111,7 +114,9 @@ def test_a_study_within_one_file_survives_the_loss_of_any_file(tmp_path, damage)
         damage((copy := assemble(tmp_path / f"{number}.zarr", intact)) / name)
         found = sm.report(copy).to_dict()
         assert all(found[key] == expected[key] for key in ("outputs", "failures", "warned"))
-        with StoreWriter(copy, None):
+        with StoreWriter(copy, None) as writer:
+            writer.mend()
+            assert files_of(copy).keys() >= intact.keys()
             assert xarray.open_zarr(copy, consolidated=False, chunks=None).equals(plain)
             assert xarray.open_zarr(copy, chunks=None).equals(plain)
 
@@ -216,6 +221,22 @@ def test_a_file_deleted_under_a_run_is_never_filled_in(tmp_path, monkeypatch):
         run(study)
     (tmp_path / "mended").touch()
     assert values(run(study)) == pytest.approx(interacting_values(4))
+
+
+def test_a_commit_that_fails_half_way_is_not_made_twice(tmp_path, monkeypatch):
+    def put(lock, path, *arguments, real=WriterLock.put, **options):
+        if path.match("study.zarr/values/zarr.json") and next(turns) == 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(lock, path, *arguments, **options)
+
+    turns, study = (
+        count(),
+        write_study(tmp_path, n=8, returns="np.exp(mask % 7)", preamble="import numpy as np"),
+    )
+    monkeypatch.setattr(WriterLock, "put", put)
+    with pytest.raises(sm.RunError, match="no space left"):
+        run(study, tolerance=1e-6)
+    assert run(study).simulations == 256 == xarray.open_zarr(tmp_path / "study.zarr").sizes["row"]
 
 
 def test_files_do_not_depend_on_how_a_store_grew(tmp_path):

@@ -93,6 +93,10 @@ def test_a_displaced_writer_damages_nothing_and_its_results_are_kept(tmp_path, w
     finished = {mask for each in (store, rescued) for mask in returned_masks(each)}
     assert held in returned_masks(rescued) and not finished <= returned_masks(store)
     (tmp_path / "calls.log").unlink()
+    (rescued / "values").rename(tmp_path / "on its way")
+    (rescued / "study/spare-values").unlink()
+    assert run(study, budget=60).simulations < 60 and rescued.exists()
+    (tmp_path / "on its way").rename(rescued / "values")
     assert values(run(study)) == pytest.approx(interacting_values(8)) and not rescued.exists()
     assert len(finished & calls(tmp_path).keys()) <= 3  # reruns, as a test of each part
 

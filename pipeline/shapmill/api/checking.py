@@ -1,5 +1,6 @@
 """Trying a study out before it is run."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -147,6 +148,7 @@ def check_study(
         *_cost(analysis, trial.seconds, job.simulator.limits.cores),
     ]
     if keep_in and trial.is_repeatable and trial.seconds > _SECONDS_WORTH_KEEPING:
+        shutil.rmtree(keep_in, ignore_errors=True)
         save_rows(keep_in, trial.manifest, trial.rows, are_checked=True)
         findings.append(f"These results are kept in {keep_in.name}, where `run` will find them.")
     return Checkup(tuple(findings), trial.is_repeatable, trial.seconds)

@@ -131,8 +131,8 @@ class Effects:
                 self._simulator.fingerprint,
                 partial(self._same_points, job.seed),
             )
-            borrowed = take_known_results(log, others, fingerprint, translate, accept_changes)
-            brief = Brief(accepts_changes=accept_changes, borrowed=borrowed)
+            take_known_results(log, others, fingerprint, translate, accept_changes)
+            brief = Brief(accepts_changes=accept_changes)
             if budget is not None:
                 count, brief = _without_reruns(budget, rounds.width, log, brief)
 
@@ -141,7 +141,8 @@ class Effects:
                 return RoundPlan(rounds, count, goal)
 
             early_stop = partial(EarlyStop, endpoint_runs=0, needs_baseline=False)
-            Run(job, make_plan, log, venue, early_stop, fingerprint, brief, retry_failed).finish()
+            run = Run(job, make_plan, log, venue, early_stop, fingerprint, brief, retry_failed)
+            replace(run, may_drop_borrowed=not others).finish()
             return _unless_constant(result_of(log.manifest, log.table()))
 
     def check(

@@ -1,6 +1,5 @@
 """Keeping the finished simulations that a run could not commit."""
 
-import shutil
 import tempfile
 import uuid
 from contextlib import suppress
@@ -20,19 +19,12 @@ _RESCUED = "rescued-"
 def save_rows(
     path: Path, manifest: Manifest, rows: Rows, are_checked: bool = False, mode: int = 0o777
 ) -> None:
-    """As a store of their own, which appears whole or not at all."""
-    from shapmill.store.writer import StoreWriter
+    """As a store of their own."""
+    from shapmill.store.writer import create_store
 
-    record = Verification(len(rows) * are_checked, isolation=manifest.verification.isolation)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    try:
-        draft.mkdir(mode=mode)
-        with StoreWriter(draft, manifest := replace(manifest, verification=record)) as writer:
-            writer.commit(manifest, rows)
-        shutil.rmtree(path, ignore_errors=True)
-        draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    checked, isolation = len(rows) if are_checked else 0, manifest.verification.isolation
+    record = Verification(checked, isolation=isolation)
+    create_store(path, replace(manifest, verification=record), rows, mode)
 
 
 def rescue(store: Path | None, manifest: Manifest, rows: Rows) -> None:

@@ -45,8 +45,6 @@ def open_log(
     path = Path(store).expanduser()
     with StoreWriter(path, manifest) as writer:
         stored = upgraded(writer.manifest, len(writer.table().status))
-        if writer.rows_lost:
-            say(f"{counted(writer.rows_lost, 'simulation')} in damaged files will be rerun.")
         of_study = [f"it was a {stored.kind} and is now a {manifest.kind}"]
         if stored.kind == manifest.kind:
             of_study = [*changes_since(stored), *seed_changes(stored, manifest)]
@@ -58,6 +56,9 @@ def open_log(
                 raise _refusal(path, of_study, of_model, bool(manifest.fingerprint))
             writer.start_over(_with_entry(manifest))
         else:
+            writer.mend()
+            if writer.rows_lost:
+                say(f"{counted(writer.rows_lost, 'simulation')} in damaged files will be rerun.")
             writer.manifest = _with_entry(carried_on)  # kept once there is something to keep
         yield writer
 

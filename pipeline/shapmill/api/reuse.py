@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shapmill.api.reporting import read
 from shapmill.api.rescue import rescued_in
 from shapmill.api.resuming import StorePath, bulleted, compared, seed_changes, upgraded
 from shapmill.core.arrays import Ints
@@ -22,10 +23,10 @@ from shapmill.execution.observation.contents import MISSING
 from shapmill.execution.observation.fingerprint import FILE, Fingerprint, unsure
 from shapmill.execution.observation.readers import EVERYONE, are_among, joined
 from shapmill.execution.progress import say
-from shapmill.execution.verification.verifier import Borrowed
 from shapmill.store.files import require_store
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
+from shapmill.store.snapshot import Snapshot
 
 # Which of another store's tasks are also ours, and the task of ours that each of those is.
 Translate = Callable[[Tasks, Manifest], tuple[Ints, Tasks]]
@@ -52,43 +53,43 @@ def take_known_results(
     accept_changes: bool,
     naming: Naming = lambda *_: None,
     checked: Path | None = None,
-) -> list[Borrowed]:
+) -> None:
     """From the `stores` asked for, from stopped runs, and from the store that `check` kept."""
-    parts = []
 
-    def take(store: Path, accept_changes: bool) -> None:
-        parts.append(part := _copy(store, log, fingerprint(), translate, naming, accept_changes))
-        if part.rows or store in stores:
-            say(f"Reused {counted(len(part.rows), 'simulation')} from {store}.")
+    def take(store: Path, accept_changes: bool) -> Snapshot:
+        other = read(store)
+        count = _copy(store, other, log, fingerprint(), translate, naming, accept_changes)
+        if count or other.rows_lost or store in stores:
+            lost = f" Damaged files there cost {other.rows_lost:,} more." if other.rows_lost else ""
+            say(f"Reused {counted(count, 'simulation')} from {store}.{lost}")
+        return other
 
     for store in stores:
         take(store, accept_changes)
-    # The model may well have changed since these were kept.
     for store in rescued_in(log.path):
-        with suppress(InputError):
-            take(store, accept_changes)
-            shutil.rmtree(store, ignore_errors=True)
+        try:
+            if not take(store, accept_changes).rows_lost:  # else files may be on their way yet
+                shutil.rmtree(store, ignore_errors=True)
+        except InputError:
+            say(f"A stopped run left results in {store}. `--reuse` it to see why they do not fit.")
     if checked and checked.exists():
-        with suppress(InputError):
+        with suppress(InputError):  # the model may well have changed since it was checked
             take(checked, accept_changes=False)
-    return [part for part in parts if part.rows]
 
 
 def _copy(
     store: Path,
+    other: Snapshot,
     log: Log,
     fingerprint: Fingerprint,
     translate: Translate,
     naming: Naming,
     accept_changes: bool,
-) -> Borrowed:
+) -> int:
     """Copy each simulation with the same parameters, seed and simulator.
 
     What may have changed keeps its old digest, so that the run tests it before it goes on.
     """
-    from shapmill.store.reader import read_store
-
-    other = read_store(store)
     theirs = upgraded(other.manifest, len(other.table.status))
     ours, table = log.manifest, other.table
     if not theirs.fingerprint or theirs.kind != ours.kind:
@@ -124,25 +125,25 @@ def _copy(
     is_new = first_appearances(tasks, after=stored.tasks[stored.done])
     is_new &= table.done[numbers] | first_appearances(tasks, after=stored.tasks[stored.failed])
     if not is_new.any():
-        return Borrowed(range(0), is_verified=False)
+        return 0
     layout = ours.layout if ours.layout.outputs else theirs.layout
     merged = replace(
         _merged(ours, theirs), fingerprint=now | ours.fingerprint | untested, layout=layout
     )
     # Reruns have shown that each store agrees with itself, not that two agree with each other.
     is_verified = bool(numbers[is_new].max() < theirs.verification.checked)
-    tasks, count = tasks[is_new], 0
+    tasks, own, start, count = tasks[is_new], merged.verification, len(stored.status), 0
     for rows in table.row_blocks(numbers[is_new]):
         try:
             rows = replace(rows, tasks=tasks[count:][: len(rows)]).conformed(theirs.layout, layout)
         except MismatchError as error:
             raise InputError(f"{store} cannot be reused: its simulations {error}.") from error
         count += len(rows)
+        record = replace(own, borrowed=[*own.borrowed, [start, start + count, is_verified]])
         if is_verified and not stored.done.any():
-            record = replace(merged.verification, checked=len(stored.status) + count)
-            merged = replace(merged, verification=record)
-        log.commit(merged, rows)
-    return Borrowed(range(len(stored.status), len(stored.status) + count), is_verified)
+            record = replace(record, checked=start + count)
+        log.commit(replace(merged, verification=record), rows)
+    return count
 
 
 def _merged(ours: Manifest, theirs: Manifest) -> Manifest:

@@ -72,7 +72,6 @@ class Run:
             with interruptible(), self.venue.session() as runners:
                 while not self._attempt(runners):
                     self.evidence.forget_scratch()
-                    self.brief = replace(self.brief, borrowed=())
         except KeyboardInterrupt:
             say(f"Interrupted. {_how_to_resume(self.log)}")
             raise
@@ -183,17 +182,21 @@ class Run:
                     text += " It holds too many files for that, so calls run one at a time."
                 if spares_first_calls:
                     unchecked = without_first_calls(unchecked, recorder.traces)
-                withdraw(log, unchecked, isolation=isolation_record(isolation))
+                withdraw(log, unchecked, isolation=isolation_record(isolation), borrowed=[])
                 self.findings.append(text)
                 self.brief = replace(self.brief, changes=())
                 say(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
             case doubt.HasChanged(text, number):
-                borrowed = min((part.rows.start for part in self.brief.borrowed), default=None)
+                borrowed = min(
+                    (start for start, *_ in log.manifest.verification.borrowed), default=None
+                )
                 is_borrowed = borrowed is not None and number >= borrowed
-                withdraw(log, rows_from(log, first_new if borrowed is None else borrowed))
+                withdraw(
+                    log, rows_from(log, first_new if borrowed is None else borrowed), borrowed=[]
+                )
                 if not (is_borrowed and self.may_drop_borrowed):
                     raise changed_results(text, self.brief.changes, is_borrowed) from None
-                say("What `check` or a stopped run kept no longer holds, and will be run again.")
+                say("The results that came from elsewhere no longer hold, and will be run again.")
             case doubt.Unrepeatable(text, is_lasting):
                 withdraw(
                     log, unchecked, verdict=text, circumstances=self._circumstances * is_lasting

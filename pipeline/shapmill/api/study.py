@@ -34,7 +34,7 @@ from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
 from shapmill.execution.verification.allowance import split_budget
-from shapmill.execution.verification.verifier import Borrowed, Brief
+from shapmill.execution.verification.verifier import Brief
 from shapmill.methods.plans.choice import (
     Effort,
     check_effort,
@@ -142,7 +142,7 @@ class Study:
         others = stores_to_reuse(reuse)
         job, venue = self._job(analysis.seed), Venue.chosen(workers, client, cluster, self._cluster)
         with self._open(store, analysis, effort, accept_changes) as log:
-            borrowed = self._take_known_results(log, others, accept_changes)
+            self._take_known_results(log, others, accept_changes)
             spending, most_reruns = _without_reruns(analysis, effort, log)
             endpoint_runs = 2 * len(analysis.comparisons) * analysis.spec.n_draws
             failed = ints_from_words(log.table().tasks.masks[log.table().failed])
@@ -153,7 +153,7 @@ class Study:
                 venue,
                 partial(EarlyStop, endpoint_runs=endpoint_runs, needs_baseline=True),
                 self._fingerprint,
-                Brief(accepts_changes=accept_changes, most_reruns=most_reruns, borrowed=borrowed),
+                Brief(accepts_changes=accept_changes, most_reruns=most_reruns),
                 retry_failed,
                 analysis.assumptions,
                 may_drop_borrowed=not others,
@@ -228,9 +228,9 @@ class Study:
             is_disposable=_is_false_start,
         )
 
-    def _take_known_results(self, log: Log, stores: list[Path], accepts: bool) -> list[Borrowed]:
+    def _take_known_results(self, log: Log, stores: list[Path], accepts: bool) -> None:
         folder = self._job(0).simulator.folder
-        return take_known_results(
+        take_known_results(
             log,
             stores,
             self._fingerprint,

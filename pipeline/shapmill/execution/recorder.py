@@ -30,7 +30,6 @@ from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 
 _COMMIT_GAP_SECONDS = 0.15  # a commit costs about the same for one row as for thousands
-_HEARTBEAT_SECONDS = 10
 _MOST_WAITING_VALUES = 4 * VALUES_A_BLOCK  # beyond which no simulation is started
 _LONGEST_PARAMETER = 2000
 
@@ -236,7 +235,7 @@ class Recorder:
             if is_last or self.error:
                 return
             self._is_urgent.wait(started + _COMMIT_GAP_SECONDS - time.monotonic())
-            self._has_news.wait(_HEARTBEAT_SECONDS)
+            self._has_news.wait()
 
     def _commit(self) -> None:
         """All that is waiting, a block at a time, so that wide rows are never copied together."""

@@ -34,8 +34,10 @@ class StoredArray:
     name: str
     grid: Grid
     lineage: Lineage = field(default_factory=Lineage)
-    known: dict[int, Shard] = field(default_factory=dict, compare=False)  # by file
-    tail: NDArray[Any] | None = field(default=None, compare=False)  # the rows of a last, open file
+    # Each file as it was last seen, by this or any other commit of the array.
+    known: dict[int, Shard] = field(default_factory=dict, compare=False)
+    # The last file's rows as they were last written, so that no commit has to read them back.
+    tail: dict[int, NDArray[Any]] = field(default_factory=dict, compare=False)
 
     def __len__(self) -> int:
         return len(self.lineage)
@@ -78,28 +80,17 @@ class StoredArray:
         return gather(self.grid, np.arange(len(self))[rows], columns, self._read_chunks)
 
     def extended(self, data: NDArray[Any], writer: int, lock: WriterLock) -> "StoredArray":
-        longer = replace(self, lineage=self.lineage.extended(len(data), writer), tail=None)
+        longer = replace(self, lineage=self.lineage.extended(len(data), writer))
         first, open_rows = divmod(len(self), self.grid.file_rows)
         data = data.reshape(len(data), self.grid.width)
         if open_rows:
-            tail = self.read(slice(-open_rows, None)) if self.tail is None else self.tail
-            data = np.concatenate([tail, data])
+            tail = self.tail[first] if first in self.tail else self.read(slice(-open_rows, None))
+            data = np.concatenate([tail[:open_rows], data])
         for file in longer.files[first:]:
-            rows, data = data[: self.grid.file_rows], data[self.grid.file_rows :]
-            longer.write(file, rows, lock)
-            if len(rows) < self.grid.file_rows:
-                longer = replace(longer, tail=rows.copy())
+            longer.write(
+                file, data[(file - first) * self.grid.file_rows :][: self.grid.file_rows], lock
+            )
         return longer
-
-    def amended(self, data: NDArray[Any], lock: WriterLock) -> "StoredArray":
-        """With those contents, which are blank where rows have been lost."""
-        differs = np.asarray((self.read() != data).any(axis=1))
-        for file in self.files:
-            rows = self.rows_of(file)
-            has_lost_rows = self.known[file].lineage.lacking_in(self.lineage, rows).any()
-            if has_lost_rows or differs[rows.start : rows.stop].any():
-                self.write(file, data[rows.start : rows.stop], lock)
-        return replace(self, tail=None)
 
     def write(self, file: int, data: NDArray[Any], lock: WriterLock) -> None:
         lineage = Lineage(tuple(self.lineage.within(self.rows_of(file))))
@@ -108,6 +99,8 @@ class StoredArray:
         self.known[file] = shard
         if file == self.files[-1] and self.has_spare:
             lock.put(self.spare, parts, sync=False)
+            self.tail.clear()
+            self.tail[file] = data.copy()
 
     def _key(self, file: int) -> str:
         return f"{self.name}/{self.grid.file_name(file)}"

@@ -4,7 +4,6 @@ import json
 import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from shapmill.store.manifest import Manifest, attributes_of, manifest_from
 from shapmill.store.shards import Grid
 
 FORMAT = 2
+_SPARE = f"{STUDY}/{METADATA}"
 _GROUP = {"zarr_format": "3", "node_type": '"group"'}
 
 
@@ -24,18 +24,22 @@ class Commit:
     number: int
     manifest: Manifest
     arrays: dict[str, StoredArray]
+    source: str = METADATA  # the file that it was read from
 
 
 def read_commits(store: Path) -> Iterator[Commit]:
     """Those of the root and its spare that are intact, of this format and distinct, later first."""
-    copies = filter(None, (_attributes(store, file) for file in (METADATA, f"{STUDY}/{METADATA}")))
-    for found, _ in groupby(sorted(copies, key=lambda each: -each["commit"])):
+    # The spare is written after the root, so read it first.
+    spare, root = (_attributes(store, file) for file in (_SPARE, METADATA))
+    copies = {METADATA: root, _SPARE: None if spare == root else spare}
+    intact = [(file, found) for file, found in copies.items() if found]
+    for file, found in sorted(intact, key=lambda pair: -pair[1]["commit"]):
         arrays = {
             name: StoredArray(store, name, Grid(**each["grid"]), Lineage.of(each["rows"]))
             for name, each in found["arrays"].items()
             if name.isidentifier()
         }
-        yield Commit(found["commit"], manifest_from(found, store), arrays)
+        yield Commit(found["commit"], manifest_from(found, store), arrays, file)
 
 
 def _attributes(store: Path, file: str) -> dict[str, Any] | None:
@@ -70,7 +74,7 @@ def documents(commit: Commit, manifest: dict[str, str]) -> dict[str, bytes]:
     consolidated = {"kind": '"inline"', "must_understand": "false", "metadata": _joined(own)}
     files = {
         METADATA: _joined(group | {"consolidated_metadata": _joined(consolidated)}),
-        f"{STUDY}/{METADATA}": _joined(group),
+        _SPARE: _joined(group),
         **{f"{name}/{METADATA}": text for name, text in own.items()},
     }
     return {file: text.encode() for file, text in files.items()}

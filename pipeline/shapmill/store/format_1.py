@@ -31,12 +31,8 @@ def read_store(store: Path) -> Snapshot:
     arrays = {name: _Array(store / name, listed[name]) for name in listed.keys() - {"output"}}
     manifest = _manifest(store, root)
 
-    def table_without(lost: Bools) -> Table:
-        edges = np.flatnonzero(np.diff(lost, prepend=False, append=False)).reshape(-1, 2)
-        gaps = [slice(*edge) for edge in edges.tolist()]
-        return table_of(manifest, lambda name, *where: arrays[name].read(*where), gaps)
-
-    table = table_without(np.zeros(0, dtype=np.bool_))
+    table_without = partial(table_of, manifest, lambda name, *where: arrays[name].read(*where))
+    table = table_without(np.zeros(arrays["status"].length, dtype=np.bool_))
     spoilt = {name: arrays[name].spoilt for name in ("mask", "draw", "status")}
     returned = np.asarray(table.status == Status.DONE)
     if "values" in arrays:
@@ -44,20 +40,19 @@ def read_store(store: Path) -> Snapshot:
     returned &= ~np.any(list(spoilt.values()), axis=0)
     spoilt["mask"] = spoilt["mask"] | _repeated(table, returned, arrays["mask"].grid.file_rows)
     # Rows that an earlier repair gave up look no better now.
-    is_news = (table.status != Status.LOST) | spoilt["status"]
-    lost = np.any(list(spoilt.values()), axis=0) & is_news
+    is_new = (table.status != Status.LOST) | spoilt["status"]
+    lost = np.any(list(spoilt.values()), axis=0) & is_new
     return Snapshot(
         manifest,
         table_without(lost) if lost.any() else table,
-        damaged=[name for name, rows in spoilt.items() if (rows & is_news).any()],
+        damaged=[name for name, rows in spoilt.items() if (rows & is_new).any()],
         rows_lost=int(lost.sum()),
         lacks_records=bool(arrays["failures"].spoilt.any()),
     )
 
 
-def prefixes(store: Path) -> dict[str, str]:
-    """How each array names its files."""
-    return {name: _grid(metadata).prefix for name, metadata in _group(store, "")[1].items()}
+def grids(store: Path) -> dict[str, Grid]:
+    return {name: _grid(metadata) for name, metadata in _group(store, "")[1].items()}
 
 
 class _Array:

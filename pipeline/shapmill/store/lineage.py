@@ -62,9 +62,9 @@ class Lineage:
         own = self.writers(rows)
         return np.asarray((own != other.writers(rows)) & (own != NOBODY))
 
-    @property
-    def lost(self) -> list[slice]:
-        return [slice(start, stop) for start, stop, writer in self.spans if writer == NOBODY]
+    def lost(self) -> Bools:
+        is_lost = np.array([span.writer == NOBODY for span in self.spans], dtype=np.bool_)
+        return is_lost.repeat([span.stop - span.start for span in self.spans])
 
     def without(self, rows: Bools) -> "Lineage":
         if not rows.any():

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -41,6 +42,8 @@ class WriterLock:
         except BaseException:
             del _held_here[self._store]
             raise
+        self._is_released = threading.Event()
+        threading.Thread(target=self._show_life, name="shapmill-lock", daemon=True).start()
 
     def _acquire(self, store: Path) -> None:
         self._file = patiently(lambda: (store / STUDY / "lock").open("ab"))
@@ -98,10 +101,11 @@ class WriterLock:
         self._while_held(lambda: path.rename(bin_ / path.name))
         shutil.rmtree(bin_, ignore_errors=True)
 
-    def keep_alive(self) -> None:
-        self._while_held(lambda: os.utime(self._drafts))
-        with suppress(OSError):
-            os.utime(_holder_file(self._store))
+    def _show_life(self) -> None:
+        while not self._is_released.wait(_SILENCE_SECONDS / 6):
+            with suppress(OSError):
+                os.utime(self._drafts)  # which is gone if the holder is now another
+                os.utime(_holder_file(self._store))
 
     def _while_held(self, action: Callable[[], object]) -> None:
         try:
@@ -116,6 +120,7 @@ class WriterLock:
             ) from None
 
     def release(self) -> None:
+        self._is_released.set()
         with suppress(OSError):  # it may be a successor's
             _holder_file(self._store).rename(self._drafts / "holder")
         shutil.rmtree(self._drafts, ignore_errors=True)

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from shapmill.core.table import Table
-from shapmill.core.tasks import Rows, Tasks
+from shapmill.core.tasks import Rows, Status, Tasks
 from shapmill.store.manifest import Manifest
 
 
@@ -18,7 +18,7 @@ class Log(Protocol):
     def path(self) -> Path | None: ...
 
     def commit(self, manifest: Manifest, rows: Rows | None = None) -> None:
-        """Keep a manifest and more rows for good. With neither new, show that the writer lives.
+        """Keep a manifest and more rows for good.
 
         If the manifest's layout has been widened, so are the rows already kept.
         """
@@ -45,5 +45,5 @@ class MemoryLog:
     def table(self) -> Table:
         self._parts = [rows := Rows.join(self._parts)]
         status = rows.status.copy()
-        self.manifest.verification.mark_withdrawn(status)
+        status[self.manifest.verification.are_withdrawn(len(rows))] = Status.WITHDRAWN
         return Table.of(replace(rows, status=status), self.manifest.layout)

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from shapmill.core.arrays import Bools
 from shapmill.core.outputs import Axis, Layout, Output
-from shapmill.core.tasks import Status
 
 CHANGE_KEYS = ("accepted", "tested")  # of an entry in the history
 _MOST_COUNTED_LABELS = 2**12  # beyond this, labels that only count from 0 are not spelt out
@@ -23,6 +22,8 @@ class Verification:
     checked: int = 0  # the rows before this one have passed
     runs: int = 0  # which count against a budget
     withdrawn: list[list[int]] = field(default_factory=list)  # ranges of rows
+    # Ranges from other stores that await a test here, each with whether it had passed there.
+    borrowed: list[list[int]] = field(default_factory=list)
     isolation: dict[str, Any] = field(default_factory=dict)  # what the simulator proved to need
     gaps: dict[str, float] = field(default_factory=dict)  # by output: how far reruns were off
     unrepeatable: list[str] = field(default_factory=list)  # outputs, such as a timing
@@ -31,9 +32,11 @@ class Verification:
     verdict: str = ""  # why a run was stopped
     circumstances: str = ""  # a digest of all that would have to change for another try
 
-    def mark_withdrawn(self, status: NDArray[np.uint8]) -> None:
+    def are_withdrawn(self, n_rows: int) -> Bools:
+        found = np.zeros(n_rows, dtype=np.bool_)
         for start, stop in self.withdrawn:
-            status[start:stop] = Status.WITHDRAWN
+            found[start:stop] = True
+        return found
 
 
 @dataclass(frozen=True)

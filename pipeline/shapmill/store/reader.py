@@ -6,8 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shapmill.core.arrays import Bools
 from shapmill.core.table import Table
+from shapmill.core.tasks import Status
 from shapmill.store import format_1
 from shapmill.store.archive import is_archive, unpacked
 from shapmill.store.commits import Commit, read_commits
@@ -15,7 +19,7 @@ from shapmill.store.files import METADATA, content_of, require_store
 from shapmill.store.schema import ROW, table_of
 from shapmill.store.snapshot import Snapshot
 
-_MOST_READINGS = 3
+_MOST_READINGS = 3  # a live store with true damage changes its root for ever
 
 
 def read_store(path: Path) -> Snapshot:
@@ -37,11 +41,16 @@ def read_store(path: Path) -> Snapshot:
 def _read_folder(store: Path) -> Snapshot:
     if (found := inspect_store(store)) is None:
         return format_1.read_store(store)
-    commit = found.commit
-    lacks_records = bool(commit.arrays["failures"].lineage.lost)
-    return Snapshot(
-        commit.manifest, table_at(commit), [*found.flawed], found.rows_lost, lacks_records
-    )
+    commit, damaged = found.commit, [*found.flawed]
+    if commit.source != METADATA:
+        damaged.append(METADATA)
+    lacks_records = bool(commit.arrays["failures"].lineage.lost().any())
+    return Snapshot(commit.manifest, table_at(commit), damaged, found.rows_lost, lacks_records)
+
+
+def table_at(commit: Commit) -> Table:
+    arrays = commit.arrays
+    return table_of(commit.manifest, lambda name, *where: arrays[name].read(*where), _lost(commit))
 
 
 class Inspection(NamedTuple):
@@ -57,29 +66,50 @@ def inspect_store(store: Path) -> Inspection | None:
         found.append(_inspect(commit))
         if not found[-1].rows_lost:
             break
-    return max(found, key=lambda each: _rows_kept(each.commit), default=None)
+    return max(found, key=lambda each: int((~_lost(each.commit)).sum()), default=None)
 
 
 def _inspect(commit: Commit) -> Inspection:
     lacking: dict[str, Bools] = {}  # by dimension
     flawed = {}
     for name, array in commit.arrays.items():
-        rows, files = array.inspect()
+        rows, flawed[name] = array.inspect()
         lacking[array.dimension] = rows | lacking.get(array.dimension, False)
-        flawed |= {name: files} if files else {}
+    # A withdrawal that this commit knows nothing of has overwritten how those rows ended.
+    withdrawn = _statuses(_without(commit, lacking)) == Status.WITHDRAWN
+    lacking[ROW] |= withdrawn & ~_withdrawn(commit)
+    commit = _without(commit, lacking)
+    flawed["status"] = sorted({*flawed["status"], *misleading_statuses(commit)})
+    flawed = {name: files for name, files in flawed.items() if files}
+    return Inspection(commit, flawed, int(lacking[ROW].sum()))
+
+
+def misleading_statuses(commit: Commit) -> list[int]:
+    """The files in which other readers would not see that a row is lost or withdrawn."""
+    array = commit.arrays["status"]
+    is_unmarked = _withdrawn(commit) & ~_lost(commit) & (_statuses(commit) != Status.WITHDRAWN)
+    files = set((np.flatnonzero(is_unmarked) // array.grid.file_rows).tolist())
+    for file, shard in array.known.items():
+        if shard.lineage.lacking_in(array.lineage, array.rows_of(file)).any():
+            files.add(file)
+    return sorted(files)
+
+
+def _without(commit: Commit, lacking: dict[str, Bools]) -> Commit:
     arrays = {
         name: replace(array, lineage=array.lineage.without(lacking[array.dimension]))
         for name, array in commit.arrays.items()
     }
-    return Inspection(replace(commit, arrays=arrays), flawed, int(lacking[ROW].sum()))
+    return replace(commit, arrays=arrays)
 
 
-def _rows_kept(commit: Commit) -> int:
-    lineage = commit.arrays["status"].lineage
-    return len(lineage) - sum(rows.stop - rows.start for rows in lineage.lost)
+def _statuses(commit: Commit) -> NDArray[np.uint8]:
+    return commit.arrays["status"].read()[:, 0]
 
 
-def table_at(commit: Commit) -> Table:
-    arrays = commit.arrays
-    lost = arrays["status"].lineage.lost
-    return table_of(commit.manifest, lambda name, *where: arrays[name].read(*where), lost)
+def _lost(commit: Commit) -> Bools:
+    return commit.arrays["status"].lineage.lost()
+
+
+def _withdrawn(commit: Commit) -> Bools:
+    return commit.manifest.verification.are_withdrawn(len(commit.arrays["status"]))

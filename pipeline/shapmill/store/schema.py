@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shapmill.core.arrays import Ints
+from shapmill.core.arrays import Bools, Ints
 from shapmill.core.digest import digest
 from shapmill.core.masks import word_count
 from shapmill.core.outputs import Axis, Layout, Output
@@ -27,8 +27,9 @@ ROW, OUTPUT = "row", "output"
 NAMES = (OUTPUT, "output_utf8")
 # A commit writes each array's last file again, and a report opens every file for each block.
 _MOST_FILE_ROWS, _MOST_FILE_VALUES = 2**15, 2**19
+# A chunk is the least that can be read, and one from each of 1,024 wide rows fits in a block.
 _CHUNK_VALUES, _LEAST_CHUNK_WIDTH = 2**12, 8
-_FILE_RECORDS, _MOST_FILE_NAMES = 2**10, 2**18
+_FILE_RECORDS, _MOST_FILE_NAMES = 2**10, 2**18  # a few megabytes of text, like a file of values
 _FOLDER = "<study>/"  # in a message that leads to the directory of a failed command
 
 # Of the named array: rows and columns.
@@ -107,15 +108,14 @@ def contents(rows: Rows, first_row: int, manifest: Manifest) -> dict[str, NDArra
     return {name: data for name, data in found.items() if data.size}
 
 
-def table_of(manifest: Manifest, read: Read, lost: list[slice]) -> Table:
+def table_of(manifest: Manifest, read: Read, lost: Bools) -> Table:
     """`lost` rows count as never run."""
     whole = slice(None), slice(None)
     status, seconds, draws, texts = (
         read(name, *whole)[:, 0] for name in ("status", "seconds", "draw", "failures")
     )
-    manifest.verification.mark_withdrawn(status)
-    for rows in lost:
-        status[rows] = Status.LOST
+    status[manifest.verification.are_withdrawn(len(status))] = Status.WITHDRAWN
+    status[lost] = Status.LOST
     records = list(map(json.loads, filter(None, texts.tolist())))
     return Table(
         tasks=Tasks(read("mask", *whole), draws),

@@ -71,7 +71,7 @@ class Judge:
         self._note_small_gaps(found := reruns.compare(rerun.row.values, rerun.values))
         if set(reruns.outputs(found.differs)) <= set(self.record.unrepeatable):
             return
-        peers = reruns.peers(rerun.row, self.record.checked)
+        peers = reruns.peers(rerun.row)
         doubt = Diagnosis(reruns, recorder.evidence, peers, recorder.manifest.takes_seed).of(rerun)
         self._note_trace()
         if isinstance(doubt, Randomness) and self._job.is_noise_welcome:

@@ -35,7 +35,6 @@ class Reruns:
     def __init__(self, loop: Loop, recorder: Recorder, sample: Sample, mixer: Mixer) -> None:
         self.count = 0
         self.earlier: list[Known] = []
-        self.verified_elsewhere: list[range] = []
         self._loop, self._recorder, self._sample, self._mixer = loop, recorder, sample, mixer
 
     @property
@@ -46,13 +45,15 @@ class Reruns:
     def isolation(self) -> Isolation:
         return self._loop.isolation
 
-    def peers(self, row: Known, first_unchecked: int) -> list[Known]:
+    def peers(self, row: Known) -> list[Known]:
         """The rows that were made along with this one; none if those have been verified."""
-        if row.number < first_unchecked or any(row.number in r for r in self.verified_elsewhere):
+        record = self._recorder.manifest.verification
+        verified = [(0, record.checked), *((a, b) for a, b, passed in record.borrowed if passed)]
+        if any(start <= row.number < stop for start, stop in verified):
             return []
         if row.process != Known.process:
             return self._sample.rows
-        return [each for each in self.earlier if each.number >= first_unchecked]
+        return [each for each in self.earlier if each.number >= record.checked]
 
     def run(self, probes: Sequence[Probe], meanwhile: bool = False, **measures: Any) -> list[Rerun]:
         """`meanwhile`, other workers go on with the plan. `measures` are those of Isolation."""

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -41,13 +40,6 @@ _SECONDS_A_RERUN = 0.025  # for the fork and the messages
 _NEWS_SECONDS = 3  # for which a failed run waits to hear whether another call was to blame
 
 
-class Borrowed(NamedTuple):
-    """Rows that this run has taken from another store."""
-
-    rows: range
-    is_verified: bool  # there
-
-
 @dataclass(frozen=True)
 class Brief:
     """What a run's verification has to go on."""
@@ -55,7 +47,6 @@ class Brief:
     changes: Sequence[Change] = ()  # since the stored results, if any
     accepts_changes: bool = False
     most_reruns: int | None = None  # that a budget has room for
-    borrowed: Sequence[Borrowed] = ()
     is_second_opinion: bool = False  # the store is finished, and reruns cost next to nothing
 
 
@@ -68,7 +59,6 @@ class Verifier:
         self._first_unchecked = recorder.manifest.verification.checked
         self._sample = Sample(len(stored.status))
         self._reruns = Reruns(loop, recorder, self._sample, job.mixer)
-        self._reruns.verified_elsewhere = [p.rows for p in brief.borrowed if p.is_verified]
         self.judge = Judge(job, self._reruns, recorder, leaves_trace=not brief.is_second_opinion)
 
     def watch(self, rows: Rows, results: Results) -> None:
@@ -110,7 +100,7 @@ class Verifier:
         """Each part, if anything is to be added to it: verified, unverified and borrowed rows."""
         brief, stored = self._brief, self._stored
         numbers = np.flatnonzero(stored.done & ~stored.imported)
-        starts = {self._first_unchecked, *(part.rows.start for part in brief.borrowed)}
+        starts = {self._first_unchecked, *(start for start, *_ in self.judge.record.borrowed)}
         cuts = np.searchsorted(numbers, sorted(starts))
         parts = [part for part in np.split(numbers, cuts) if len(part)]
         picks = list(dict.fromkeys(self._earlier_picks(parts)))
@@ -124,6 +114,7 @@ class Verifier:
             self._recorder.adopt_evidence()
             for probes in self._earlier_probes(picks, fresh=True):
                 self.judge.test(probes, meanwhile=True)
+        self.judge.note(borrowed=[])
 
     @property
     def _rows_that_fit(self) -> int:
@@ -141,7 +132,7 @@ class Verifier:
         if changes and parts:
             readers = {tuple(self._evidence.readers.get(each.key, EVERYONE)) for each in changes}
             return after_changes(stored, parts, readers, any(each.is_sure for each in changes))
-        is_pooled = bool(self._brief.borrowed) and len(parts) > 1
+        is_pooled = bool(self.judge.record.borrowed) and len(parts) > 1
         count = 2 if self._brief.is_second_opinion else int(self._loop.has_work() or is_pooled)
         return [number for part in parts for number in extremes(stored, part)[:count]]
 

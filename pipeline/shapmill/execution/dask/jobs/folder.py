@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ from shapmill.store.files import STUDY
 from shapmill.store.lock import WriterLock, current_writer
 
 PREFIX = ".shapmill-jobs-"
-_HEARTBEAT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -86,17 +84,10 @@ def run_folder(parent: Path, log_folder: Path | None) -> Iterator[RunFolder]:
 @contextmanager
 def _held(path: Path) -> Iterator[None]:
     (path / STUDY).mkdir()
-    lock, is_released = WriterLock(path), threading.Event()
-
-    def show_life() -> None:
-        while not is_released.wait(_HEARTBEAT_SECONDS):
-            lock.keep_alive()
-
-    threading.Thread(target=show_life, daemon=True).start()
+    lock = WriterLock(path)
     try:
         yield
     finally:
-        is_released.set()
         with suppress(OSError):
             lock.release()
 
