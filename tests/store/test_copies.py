@@ -231,6 +231,18 @@ def test_pooled_stores_that_an_unseen_cause_sets_apart_are_refused(tmp_path, odd
         run(write_study(tmp_path / "other", returns="1"), store=tmp_path / "c.zarr")
         with pytest.raises(sm.InputError, match=r"c\.zarr cannot be reused"):
             run(study, reuse=[*stores, tmp_path / "c.zarr"])
-    with pytest.raises(sm.InputError, match="no longer gives the stored results"):
+        partial = sm.report(tmp_path / "study.zarr")
+        assert partial.simulations == 28 and "left out until" in str(partial)
+    with pytest.raises(sm.InputError, match=f"(?s)no longer gives.*leave {odd}.zarr out"):
         run(study, reuse=stores)
     assert sm.report(tmp_path / "study.zarr").simulations == 0
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_store_in_which_an_array_was_only_ever_nan_is_pooled_in_any_order(tmp_path, order):
+    returns = '{"y": sum(x), "path": [mask, 1] if 0 < mask < 15 else float("nan")}'
+    study = write_study(tmp_path, returns=returns, extra="[assume]\nrange = [0, 15]")
+    stores = [tmp_path / "ends.zarr", tmp_path / "all.zarr"]
+    assert run(study, store=stores[0], budget=2).simulations == 2
+    expected = run(study, store=stores[1]).to_dict()["outputs"]
+    assert run(study, reuse=stores[::order]).to_dict()["outputs"] == expected

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 import zipfile
@@ -165,7 +166,25 @@ def test_a_chunk_from_an_earlier_moment_is_noticed(folder, name, array, first, p
     assert result.simulations == rows and values(result) == pytest.approx(expected)
 
 
-def test_a_simulator_that_returns_nan_here_and_there_is_not_taken_for_damage(folder):
-    zarr.open_array(folder / "exact.zarr/values", mode="r+").oindex[[3, 7]] = np.nan
-    result = sm.report(folder / "exact.zarr")
-    assert result.simulations == 8 and "damaged" not in str(result)
+@pytest.mark.parametrize(
+    ("name", "rows", "columns"),
+    [("exact", [3, 7], [0]), ("replicates", range(14, 24), [0]), ("failures", [6, 7], [1, 2])],
+)
+def test_a_simulator_that_returns_nan_is_not_taken_for_damage(folder, name, rows, columns):
+    before = sm.report(folder / f"{name}.zarr").simulations
+    array = zarr.open_array(folder / f"{name}.zarr/values", mode="r+")
+    array.with_config({"write_empty_chunks": True}).oindex[list(rows), columns] = np.nan
+    result = sm.report(folder / f"{name}.zarr")
+    assert result.simulations == before and "damaged" not in str(result)
+
+
+def test_migration_leaves_the_authors_folder_behind(folder):
+    def texts():
+        store = folder / "failures.zarr"
+        return (store / "study/zarr.json").read_text(), *xarray.open_zarr(store)["failures"].values
+
+    records = zarr.open_array(folder / "failures.zarr/failures", mode="r+")
+    records[:] = [re.sub(r'"/\S*/model', '"/study/model', text) for text in records[:]]
+    assert all("/study" in text for text in texts())
+    resumed(folder, "failures")
+    assert not any("/study" in text for text in texts())

@@ -105,6 +105,17 @@ def test_a_zip_is_read_in_place(tmp_path, monkeypatch, top):
         run(study, store=archive)
 
 
+def test_a_zip_from_windows_or_macos_and_a_copy_without_its_spares(tmp_path):
+    expected, store = run(study := write_study(tmp_path)).to_dict(), tmp_path / "study.zarr"
+    with zipfile.ZipFile(tmp_path / "package.zip", "w") as archive:
+        for name, content in files_of(store).items():
+            archive.writestr("\\".join(["study.zarr", *name.parts]), content)
+            archive.writestr(f"__MACOSX/study.zarr/{name.parent}/._{name.name}", b"")
+    assert sm.report(tmp_path / "package.zip").to_dict() == expected
+    shutil.rmtree(store / "study")
+    assert run(study).to_dict()["outputs"] == expected["outputs"]
+
+
 def test_a_zip_of_several_stores_or_none_or_cut_short_gets_a_clear_error(tmp_path):
     study = write_study(tmp_path / "paper")
     for name in ("one.zarr", "two.zarr"):

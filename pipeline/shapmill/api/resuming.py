@@ -119,8 +119,11 @@ def bulleted(changes: list[str]) -> str:
     return "".join(f"\n  - {change}" for change in shown)
 
 
-def changed_results(evidence: str, changes: Sequence[Change], is_reuse: bool) -> InputError:
-    """`evidence` is what a rerun gave; there is none if the simulator is random."""
+def changed_results(evidence: str, changes: Sequence[Change], source: str) -> InputError:
+    """`evidence` is what a rerun gave; there is none if the simulator is random.
+
+    `source` names the other store that the result came from, if any.
+    """
     found = f"no longer gives the stored results: {evidence.removesuffix('.')}."
     if not evidence:
         found = "is random, so no rerun can test it. --accept-changes takes your word instead."
@@ -129,7 +132,7 @@ def changed_results(evidence: str, changes: Sequence[Change], is_reuse: bool) ->
         causes = f"Something that it depends on has changed unseen, {_UNSEEN}"
     elif not any(change.is_sure for change in changes):
         causes += f"\nOr else something has changed unseen, {_UNSEEN}"
-    way_on = "leave out --reuse" if is_reuse else "start another store, with --store NEW"
+    way_on = f"leave {source} out of --reuse" if source else "start another store, with --store NEW"
     return InputError(
         f"The simulator {found}\n{causes}\nNothing has been mixed. Undo the change, or {way_on}."
     )

@@ -14,7 +14,7 @@ from shapmill.api.reporting import read
 from shapmill.api.rescue import rescued_in
 from shapmill.api.resuming import StorePath, bulleted, compared, seed_changes, upgraded
 from shapmill.core.arrays import Ints
-from shapmill.core.conform import MismatchError
+from shapmill.core.conform import MismatchError, widened
 from shapmill.core.errors import InputError
 from shapmill.core.table import first_appearances
 from shapmill.core.tasks import Tasks
@@ -126,7 +126,9 @@ def _copy(
     is_new &= table.done[numbers] | first_appearances(tasks, after=stored.tasks[stored.failed])
     if not is_new.any():
         return 0
-    layout = ours.layout if ours.layout.outputs else theirs.layout
+    layout = theirs.layout
+    if ours.layout.outputs:
+        layout = widened(ours.layout, stored.undefined_scalars(), theirs.layout)
     merged = replace(
         _merged(ours, theirs), fingerprint=now | ours.fingerprint | untested, layout=layout
     )
@@ -139,7 +141,9 @@ def _copy(
         except MismatchError as error:
             raise InputError(f"{store} cannot be reused: its simulations {error}.") from error
         count += len(rows)
-        record = replace(own, borrowed=[*own.borrowed, [start, start + count, is_verified]])
+        record = replace(
+            own, borrowed=[*own.borrowed, [start, start + count, is_verified, store.name]]
+        )
         if is_verified and not stored.done.any():
             record = replace(record, checked=start + count)
         log.commit(replace(merged, verification=record), rows)

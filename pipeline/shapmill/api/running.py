@@ -187,16 +187,12 @@ class Run:
                 self.brief = replace(self.brief, changes=())
                 say(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
             case doubt.HasChanged(text, number):
-                borrowed = min(
-                    (start for start, *_ in log.manifest.verification.borrowed), default=None
-                )
-                is_borrowed = borrowed is not None and number >= borrowed
-                withdraw(
-                    log, rows_from(log, first_new if borrowed is None else borrowed), borrowed=[]
-                )
-                if not (is_borrowed and self.may_drop_borrowed):
-                    raise changed_results(text, self.brief.changes, is_borrowed) from None
-                say("The results that came from elsewhere no longer hold, and will be run again.")
+                parts = log.manifest.verification.borrowed
+                source = next((name for a, b, _, name in parts if a <= number < b), "")
+                withdraw(log, rows_from(log, parts[0][0] if parts else first_new), borrowed=[])
+                if not (source and self.may_drop_borrowed):
+                    raise changed_results(text, self.brief.changes, source) from None
+                say(f"The results from {source} no longer hold, and will be run again.")
             case doubt.Unrepeatable(text, is_lasting):
                 withdraw(
                     log, unchecked, verdict=text, circumstances=self._circumstances * is_lasting

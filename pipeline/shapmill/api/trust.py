@@ -23,6 +23,8 @@ def withheld_outputs(manifest: Manifest, table: Table) -> set[str]:
 
 def trust_notes(manifest: Manifest, table: Table, is_exact: bool) -> Iterator[str]:
     record = manifest.verification
+    if any(stop > record.checked for _, stop, *_ in record.borrowed):
+        yield "Results taken from other stores are left out until `run` has tested them."
     if record.verdict:
         yield f"The last run was stopped, and its results are left out. {record.verdict}"
     if record.unrepeatable:

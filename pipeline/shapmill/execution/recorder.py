@@ -23,7 +23,6 @@ from shapmill.core.outputs import Layout, Output
 from shapmill.core.table import VALUES_A_BLOCK, Table
 from shapmill.core.tasks import Failure, Rows, Status, Tasks
 from shapmill.execution.observation.evidence import Evidence
-from shapmill.execution.relative_paths import RelativePaths
 from shapmill.execution.runner import Results, Stretch
 from shapmill.execution.simulator.returns import not_a_number
 from shapmill.store.log import Log
@@ -47,7 +46,6 @@ class Recorder:
         self.error: Exception | None = None  # they are not
         self.uncommitted: list[Rows] = []
         self._log, self._mixer = log, mixer
-        self._paths = RelativePaths(evidence.search_path[0])
         self.lock, self._committing = threading.RLock(), threading.Lock()
         self._has_news, self._is_urgent = threading.Event(), threading.Event()
         self._is_closing = False
@@ -199,8 +197,9 @@ class Recorder:
             )
             failure = Failure(Status.BAD_OUTPUT, f"It {error}.", output_tail=f"Returned {returned}")
             return self._failed(tasks, stretch, failure)
-        said = {row: self._paths.in_diagnostics(each) for row, each in stretch.diagnostics.items()}
-        return replace(Rows.returned(tasks, values, stretch.seconds), diagnostics=said)
+        return replace(
+            Rows.returned(tasks, values, stretch.seconds), diagnostics=stretch.diagnostics
+        )
 
     def _without_texts(self, values: Floats, given: Layout) -> tuple[Floats, Layout]:
         """An entry such as `message` may be text in some calls, and None in others."""
@@ -216,7 +215,6 @@ class Recorder:
         return np.hstack([*parts, padding]), Layout((*kept, *absent))
 
     def _failed(self, tasks: Tasks, stretch: Stretch, failure: Failure) -> Rows:
-        failure = self._paths.in_failure(failure)
         failures = {
             row: replace(failure, parameters={str(k): _brief(v) for k, v in parameters.items()})
             for row, parameters in enumerate(self._mixer.parameters(tasks))

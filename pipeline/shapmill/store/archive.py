@@ -24,9 +24,11 @@ def unpacked(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="shapmill-") as folder:
         try:
             with zipfile.ZipFile(file) as archive:
-                names = {name: PurePosixPath(name) for name in archive.namelist()}
+                for member in archive.infolist():  # Windows PowerShell writes backslashes
+                    member.filename = member.filename.replace("\\", "/")
+                names = {member: PurePosixPath(member.filename) for member in archive.infolist()}
                 inner = _store_among(list(names.values()), file, path.relative_to(file))
-                wanted = (name for name, place in names.items() if place.is_relative_to(inner))
+                wanted = (member for member, place in names.items() if place.is_relative_to(inner))
                 archive.extractall(folder, wanted)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(

@@ -34,10 +34,9 @@ def read_store(store: Path) -> Snapshot:
     table_without = partial(table_of, manifest, lambda name, *where: arrays[name].read(*where))
     table = table_without(np.zeros(arrays["status"].length, dtype=np.bool_))
     spoilt = {name: arrays[name].spoilt for name in ("mask", "draw", "status")}
-    returned = np.asarray(table.status == Status.DONE)
     if "values" in arrays:
-        spoilt["values"] = arrays["values"].spoilt | _padded(arrays["values"], returned)
-    returned &= ~np.any(list(spoilt.values()), axis=0)
+        spoilt["values"] = arrays["values"].spoilt | _padded(table, arrays["values"].grid.file_rows)
+    returned = (table.status == Status.DONE) & ~np.any(list(spoilt.values()), axis=0)
     spoilt["mask"] = spoilt["mask"] | _repeated(table, returned, arrays["mask"].grid.file_rows)
     # Rows that an earlier repair gave up look no better now.
     is_new = (table.status != Status.LOST) | spoilt["status"]
@@ -85,24 +84,23 @@ class _Array:
         return checked(np.frombuffer(content, dtype=np.uint8))
 
 
-def _padded(values: _Array, returned: Bools) -> Bools:
-    """Rows that returned, and yet are NaN from there to the end of a chunk.
+def _padded(table: Table, file_rows: int) -> Bools:
+    """Rows that returned, and yet are NaN throughout from there to the end of a chunk.
 
-    A simulator may return NaN, so such a stretch must be longer than any that ends elsewhere.
+    A simulator may return NaN, so such a stretch must be longer than any that cannot be padding.
     """
-    grid, every = values.grid, np.arange(values.length)
-    is_last = ((every + 1) % grid.file_rows == 0) | (every + 1 == values.length)
-    found = np.zeros(values.length, dtype=np.bool_)
-    for start in range(0, grid.width, grid.chunk_width) if grid.file_rows > 1 else ():
-        block = values.read(slice(None), slice(start, start + grid.chunk_width))
-        is_blank = np.asarray(np.isnan(block).all(axis=1))
-        if grid.n_chunks > 1 and is_blank.all():  # such as the sea on a map of the land
-            continue
-        stretch = np.cumsum(~is_blank | (every % grid.file_rows == 0))
-        lengths = np.bincount(stretch, weights=is_blank & returned)[stretch]
-        is_at_end = np.isin(stretch, stretch[is_last])
-        found |= is_blank & is_at_end & (lengths > lengths[~is_at_end].max(initial=0))
-    return found & returned
+    every, returned = np.arange(len(table.status)), table.status == Status.DONE
+    is_blank = np.ones(len(every), dtype=np.bool_)
+    for block in table.column_blocks():
+        if is_blank.any():
+            is_blank &= np.isnan(table.read_columns(block)).all(axis=1)
+    is_first = every % file_rows == 0  # and so was there when its chunk was first written
+    stretch = np.cumsum(~is_blank | is_first)
+    lengths = np.bincount(stretch, weights=is_blank & returned)[stretch]
+    is_at_end = np.isin(stretch, stretch[np.roll(is_first, -1)])
+    may_be_padding = is_at_end & ~np.isin(stretch, stretch[is_first & is_blank & returned])
+    longest = lengths[~may_be_padding].max(initial=0)
+    return np.asarray(is_blank & returned & may_be_padding & (lengths > longest))
 
 
 def _repeated(table: Table, returned: Bools, file_rows: int) -> Bools:

@@ -22,8 +22,8 @@ class Verification:
     checked: int = 0  # the rows before this one have passed
     runs: int = 0  # which count against a budget
     withdrawn: list[list[int]] = field(default_factory=list)  # ranges of rows
-    # Ranges from other stores that await a test here, each with whether it had passed there.
-    borrowed: list[list[int]] = field(default_factory=list)
+    # Ranges from other stores that await a test here, whether they had passed, and where.
+    borrowed: list[list[Any]] = field(default_factory=list)
     isolation: dict[str, Any] = field(default_factory=dict)  # what the simulator proved to need
     gaps: dict[str, float] = field(default_factory=dict)  # by output: how far reruns were off
     unrepeatable: list[str] = field(default_factory=list)  # outputs, such as a timing

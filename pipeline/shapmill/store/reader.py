@@ -45,7 +45,10 @@ def _read_folder(store: Path) -> Snapshot:
     if commit.source != METADATA:
         damaged.append(METADATA)
     lacks_records = bool(commit.arrays["failures"].lineage.lost().any())
-    return Snapshot(commit.manifest, table_at(commit), damaged, found.rows_lost, lacks_records)
+    table, record = table_at(commit), commit.manifest.verification
+    for start, stop, *_ in record.borrowed:  # they may yet turn out to be another simulator's
+        table.status[max(start, record.checked) : stop] = Status.WITHDRAWN
+    return Snapshot(commit.manifest, table, damaged, found.rows_lost, lacks_records)
 
 
 def table_at(commit: Commit) -> Table:

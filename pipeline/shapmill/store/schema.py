@@ -4,11 +4,9 @@ Sizes depend on the width of a row alone, never on how many rows a run expects.
 """
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +19,7 @@ from shapmill.core.outputs import Axis, Layout, Output
 from shapmill.core.table import Table, are_failures
 from shapmill.core.tasks import Diagnostics, Failure, Rows, Status, Tasks
 from shapmill.store.manifest import Manifest, outputs_of
+from shapmill.store.portable import portable, with_kept_directory
 from shapmill.store.shards import STRING, Grid
 
 ROW, OUTPUT = "row", "output"
@@ -30,7 +29,6 @@ _MOST_FILE_ROWS, _MOST_FILE_VALUES = 2**15, 2**19
 # A chunk is the least that can be read, and one from each of 1,024 wide rows fits in a block.
 _CHUNK_VALUES, _LEAST_CHUNK_WIDTH = 2**12, 8
 _FILE_RECORDS, _MOST_FILE_NAMES = 2**10, 2**18  # a few megabytes of text, like a file of values
-_FOLDER = "<study>/"  # in a message that leads to the directory of a failed command
 
 # Of the named array: rows and columns.
 Read = Callable[[str, Ints | slice, slice], NDArray[Any]]
@@ -85,18 +83,17 @@ def name_blocks(layout: Layout) -> Iterator[dict[str, NDArray[Any]]]:
 
 def contents(rows: Rows, first_row: int, manifest: Manifest) -> dict[str, NDArray[Any]]:
     """What some rows add to each array that they have something for."""
-    records, folder = [], manifest.simulator.get("folder")
+    records = []
     for row, failure in rows.failures.items():
-        message = failure.message.replace(f"{folder}/", _FOLDER) if folder else failure.message
-        records.append({"row": first_row + row} | vars(failure) | {"message": message})
-        del records[-1]["status"]
+        said = {key: value for key, value in vars(failure).items() if key != "status"}
+        said = portable(said, manifest.simulator) | {"parameters": failure.parameters}
+        records.append({"row": first_row + row} | said)
     alike = defaultdict(list)  # one warning may come from every row
-    for row, said in rows.diagnostics.items():
-        alike[said].append(first_row + row)
-    records += (
-        {"rows": numbers, "warnings": said.warnings, "texts": dict(said.texts)}
-        for said, numbers in alike.items()
-    )
+    for row, diagnostics in rows.diagnostics.items():
+        alike[diagnostics].append(first_row + row)
+    for diagnostics, numbers in alike.items():
+        said = {"warnings": diagnostics.warnings, "texts": dict(diagnostics.texts)}
+        records.append({"rows": numbers} | portable(said, manifest.simulator))
     found: dict[str, NDArray[Any]] = {
         "mask": rows.tasks.masks,
         "draw": rows.tasks.draws,
@@ -123,14 +120,14 @@ def table_of(manifest: Manifest, read: Read, lost: Bools) -> Table:
         seconds=seconds,
         layout=manifest.layout,
         read=lambda rows, columns: read("values", rows, columns),
-        failures=_failures(records, status, manifest.simulator.get("folder", "")),
+        failures=_failures(records, status, manifest),
         diagnostics=_diagnostics(records),
         has_imports=bool((np.isnan(seconds) & (status == Status.DONE)).any()),
     )
 
 
 def _failures(
-    records: list[dict[str, Any]], status: NDArray[np.uint8], folder: str
+    records: list[dict[str, Any]], status: NDArray[np.uint8], manifest: Manifest
 ) -> dict[int, Failure]:
     failures = {
         row: Failure(Status(status[row]), "The details were lost with a damaged file.")
@@ -138,9 +135,7 @@ def _failures(
     }
     for record in records:
         if (row := record.pop("row", None)) in failures:
-            text, _, place = record["message"].partition(_FOLDER)
-            if folder and place and os.path.lexists(found := Path(folder, place)):
-                record["message"] = f"{text}{found}"
+            record["message"] = with_kept_directory(record["message"], manifest.simulator)
             failures[row] = Failure(failures[row].status, **record)
     return failures
 

@@ -48,10 +48,9 @@ class StoreWriter:
         with self._writing():
             if not path.exists():
                 create_store(self.path, manifest)
-            elif is_unused(path):  # perhaps a mount point or a link, which must stay
-                make_directory(path / STUDY)
-            else:
+            elif not is_unused(path):  # an empty folder may be a mount point or a link, and stays
                 require_store(path)
+            make_directory(path / STUDY)
             self._lock = WriterLock(path)
             try:
                 self._open(manifest)

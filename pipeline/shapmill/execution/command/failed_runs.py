@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from shapmill.execution.command.placeholders import write_text
-from shapmill.execution.command.study_files import FAILED_RUNS
 from shapmill.execution.command.workspace import Workspace, remove_folder
+from shapmill.store.portable import FAILED_RUNS
 
 MOST_KEPT, MOST_KEPT_BYTES = 20, 2**30
 LOG = "shapmill-log.txt"

@@ -7,8 +7,8 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from shapmill.execution.command.study_files import SCRATCH_PREFIX
 from shapmill.execution.command.workspace import remove_folder
+from shapmill.store.portable import SCRATCH_PREFIX
 
 # It leaves our process tree and session, so that what kills us misses it. When the pipe closes it
 # kills the last process group that it was told of, and removes the folder.

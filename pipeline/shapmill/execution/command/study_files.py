@@ -7,9 +7,8 @@ from pathlib import Path
 
 from shapmill.core.errors import InputError
 from shapmill.store.files import holds_store
+from shapmill.store.portable import FAILED_RUNS, SCRATCH_PREFIX
 
-FAILED_RUNS = "shapmill-failed"
-SCRATCH_PREFIX = "shapmill-run-"
 MOST_FILES = 50_000
 _LEFT_OUT = {FAILED_RUNS, "__pycache__", "dask-scratch-space"}
 _TOOLS = {".git", ".hg", ".svn", ".pixi", "node_modules", "renv"}

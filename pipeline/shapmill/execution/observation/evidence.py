@@ -38,7 +38,7 @@ class Evidence:
         self.seen = Observations()  # by any process
         self.edited: set[str] = set()  # inputs that have changed under the run
         self.drifted: set[str] = set()  # the same, of what is only perhaps an input
-        self.search_path, self._environment = search_path, environment_digests()
+        self._search_path, self._environment = search_path, environment_digests()
         self._made_before = MadeFiles(search_path[0] if is_python else None)
         self._scratch_users: dict[str, set[str]] = defaultdict(set)
         self._contents: dict[str, set[str]] = defaultdict(set)  # of those; "" if not known
@@ -126,7 +126,7 @@ class Evidence:
 
     def _watch_for_programs(self) -> None:
         if self._environments:
-            self.fingerprint[FOR_PROGRAMS], keys = for_programs(self.fingerprint, self.search_path)
+            self.fingerprint[FOR_PROGRAMS], keys = for_programs(self.fingerprint, self._search_path)
             for key in keys:
                 self._watch(key)
 
@@ -170,4 +170,4 @@ class Evidence:
     def _look_up(self, key: str) -> str:
         if key.startswith(ENVIRONMENT):  # as it was before a simulator in this process could set it
             return self._environment.get(key.removeprefix(ENVIRONMENT), MISSING)
-        return look_up(key, self.search_path, known=self.fingerprint.get(key, "")) or MISSING
+        return look_up(key, self._search_path, known=self.fingerprint.get(key, "")) or MISSING

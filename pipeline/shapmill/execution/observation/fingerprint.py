@@ -21,13 +21,13 @@ from shapmill.execution.observation.contents import (
 )
 from shapmill.execution.observation.environment import variable_digest
 from shapmill.execution.observation.programs import files_in_reach, variables_in_reach
+from shapmill.store.portable import MOST_PARENTS
 
 Fingerprint = dict[str, str]
 FILE, LISTING, PACKAGE = "file ", "list of files matching ", "package "
 ENVIRONMENT = "environment variable "
 FOR_PROGRAMS = "list of files that its programs could look for"
 UNSURE = "unsure"
-_MOST_PARENTS = 2  # a file further from the study than that is unlikely to move with it
 
 
 class Change(NamedTuple):
@@ -62,7 +62,7 @@ def file_name(path: Path, search_path: Sequence[str]) -> str:
     entries = (*library_folders(), *search_path) if path.suffix == ".py" else ()
     home = max(filter(path.is_relative_to, entries), key=len, default=search_path[0])
     name = Path(os.path.relpath(path, home))
-    is_far = name.parts.count("..") > min(_MOST_PARENTS, len(Path(home).parts) - 2)
+    is_far = name.parts.count("..") > min(MOST_PARENTS, len(Path(home).parts) - 2)
     return str(path if is_far and name.parts[0] == ".." else name)
 
 

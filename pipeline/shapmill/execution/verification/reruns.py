@@ -48,7 +48,7 @@ class Reruns:
     def peers(self, row: Known) -> list[Known]:
         """The rows that were made along with this one; none if those have been verified."""
         record = self._recorder.manifest.verification
-        verified = [(0, record.checked), *((a, b) for a, b, passed in record.borrowed if passed)]
+        verified = [(0, record.checked), *((a, b) for a, b, passed, _ in record.borrowed if passed)]
         if any(start <= row.number < stop for start, stop in verified):
             return []
         if row.process != Known.process:

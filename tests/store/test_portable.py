@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import shapmill as sm
-from shapmill.core.tasks import Failure, Status
-from shapmill.execution.relative_paths import RelativePaths
+from shapmill.store.portable import portable
 from shapmill.store.reader import read_store
 from support.studies import write_study
 
@@ -41,10 +40,14 @@ def test_stored_paths_start_at_the_study_or_a_library(tmp_path, workers):
     [
         ("in /tmp/shapmill-run-x_1/run/src/a.f90:3", "in src/a.f90:3"),
         ('"/tmp/shapmill-run-x_1/tree/ann/study/model.py"', '"model.py"'),
-        ("kept in /home/ann/study/shapmill-failed/run-1", None),
-        ("/home/ann/study2/a, /mnt/home/ann/study/a and 1 / 2", None),
+        ("kept in /home/ann/study/shapmill-failed/run-1", "kept in <study>/shapmill-failed/run-1"),
+        ("in /tmp/shapmill-run-x_1/tree/ann/study\n", "in .\n"),
+        ("'/home/ann/study', /home/ann/study2/a, /home/ann/data.", "'.', ../study2/a, ../data."),
+        ('"/opt/ann/env/lib/python3.9/site-packages/numpy/a.py"', '"numpy/a.py"'),
+        ("/home/anne/a, /mnt/home/ann/study/a, https://home/ann/a and 1 / 2", None),
     ],
 )
 def test_copies_of_the_folder_count_and_other_places_stay(text, expected):
-    failure = RelativePaths("/home/ann/study").in_failure(Failure(Status.EXIT, text))
-    assert failure.message == (expected or text)
+    assert portable({"log": [text]}, {"search_path": ["/home/ann/study"]}) == {
+        "log": [expected or text]
+    }
