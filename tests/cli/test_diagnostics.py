@@ -34,7 +34,7 @@ def saved(store, rows, withdrawn=()):
     definition = Spec.of_names(["A", "B", "C"]).to_record()
     record = Verification(checked=len(rows), withdrawn=list(withdrawn))
     manifest = Manifest("study", list("ABC"), definition, layout=LAYOUT, verification=record)
-    with StoreWriter(store, manifest) as writer:
+    with StoreWriter(store, replace(manifest, verification=Verification())) as writer:
         writer.commit(manifest, rows)
     return store
 

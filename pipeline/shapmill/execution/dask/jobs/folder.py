@@ -59,7 +59,11 @@ class RunFolder:
             ledger.writelines(f"{line}\n" for line in lines)
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        """Under another name, since a job that is ending may be about to write its exit status."""
+        doomed = self.path
+        with suppress(OSError):
+            doomed = self.path.rename(f"{self.path}-over")
+        shutil.rmtree(doomed, ignore_errors=True)
 
 
 @contextmanager
