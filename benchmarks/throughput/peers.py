@@ -27,7 +27,7 @@ def dask_and_zarr(n_groups, folder):
     return array[:]
 
 
-def zarr_fields(n_groups, folder):
+def zarr_fields(n_groups, folder, threads=None):
     """Only the writing, with Zarr's default codecs and a chunk for each field."""
     import zarr
 
@@ -38,8 +38,12 @@ def zarr_fields(n_groups, folder):
         array[mask] = field({f"x{i}": mask >> i & 1 for i in range(n_groups)})["field"]
         return of_mask(mask, n_groups)
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
         return list(pool.map(write, range(size)))
+
+
+def zarr_fields_in_turn(n_groups, folder):
+    return zarr_fields(n_groups, folder, threads=1)
 
 
 def joblib_memory(n_groups, folder):

@@ -150,16 +150,19 @@ def blocks(scratch):
 
 def fields(scratch):
     """Takes 15 GB of disk."""
-    plain, _ = measure(sys.executable, HERE / "peers.py", "zarr_fields", 8, scratch / "plain")
-    shutil.rmtree(scratch / "plain")
-    yield f"256 fields of 58 MB, only written, by plain Zarr: {plain:.0f} s"
+    for name in ("zarr_fields_in_turn", "zarr_fields"):
+        plain, _ = measure(sys.executable, HERE / "peers.py", name, 8, scratch / "plain")
+        shutil.rmtree(scratch / "plain")
+        yield f"256 fields of 58 MB, only written, by {name}: {plain:.0f} s"
     for workers in (2, 0):
-        file = study(scratch, "field", 8)
-        for command in (["run", file, "--workers", workers], ["report", file]):
-            seconds, memory = measure(*SHAPMILL, *command, watch_memory=True)
-            name = " ".join(str(word) for word in command if word is not file)
-            yield f"  {name}: {seconds:.0f} s, {memory:.0f} MB, {plain / seconds:.2f}x its speed"
-        yield f"  {count_files(file.with_suffix('.zarr'))} files"
+        file, start = study(scratch, "field", 8), time.time()
+        run = measure(*SHAPMILL, "run", file, "--workers", workers, watch_memory=True)
+        stored = max(each.stat().st_mtime for each in file.parent.glob("*/values/*")) - start
+        yield "  run --workers {}: {:.0f} s, {:.0f} MB".format(workers, *run)
+        yield f"    stored after {stored:.0f} s, in {count_files(file.with_suffix('.zarr'))} files"
+        yield "  report: {:.0f} s, {:.0f} MB".format(
+            *measure(*SHAPMILL, "report", file, watch_memory=True)
+        )
         shutil.rmtree(file.parent)
 
 

@@ -29,5 +29,7 @@ def assemble(folder, files):
 def use_small_files(monkeypatch, rows):
     """So that a small study has several files to an array, and several chunks to a file."""
     sizes = {"_MOST_FILE_ROWS": rows, "_FILE_RECORDS": 2, "_MOST_FILE_NAMES": 4}
-    for name, size in (sizes | {"_CHUNK_VALUES": 1, "_LEAST_CHUNK_WIDTH": 2}).items():
+    for name, size in (
+        sizes | {"_LEAST_CHUNK_VALUES": 1, "least_block_width": lambda _: 2}
+    ).items():
         monkeypatch.setattr(f"shapmill.store.schema.{name}", size)

@@ -13,6 +13,7 @@ from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Diagnostics, Failure, Rows, Status, Tasks
 
 VALUES_A_BLOCK = 2**22  # 32 MB, of which an analysis holds a few copies
+_MOST_BLOCKS = 512  # since each opens all of a store's files
 _Detail = TypeVar("_Detail")
 
 
@@ -56,7 +57,8 @@ class Table:
     @property
     def block_width(self) -> int:
         """A power of two, like the width of a stored chunk."""
-        return max(8, VALUES_A_BLOCK >> (len(self.status) - 1).bit_length())
+        within_memory = VALUES_A_BLOCK >> (len(self.status) - 1).bit_length()
+        return max(within_memory, least_block_width(self.layout.width))
 
     def read_columns(self, columns: slice) -> Floats:
         return self.read(slice(None), columns)
@@ -120,6 +122,10 @@ class Table:
             failures=rows.failures,
             diagnostics=rows.diagnostics,
         )
+
+
+def least_block_width(width: int) -> int:
+    return max(8, 1 << ((width - 1) // _MOST_BLOCKS).bit_length())
 
 
 def are_failures(status: NDArray[np.uint8]) -> Bools:

@@ -16,7 +16,7 @@ from shapmill.core.arrays import Bools, Ints
 from shapmill.core.digest import digest
 from shapmill.core.masks import word_count
 from shapmill.core.outputs import Axis, Layout, Output
-from shapmill.core.table import Table, are_failures
+from shapmill.core.table import Table, are_failures, least_block_width
 from shapmill.core.tasks import Diagnostics, Failure, Rows, Status, Tasks
 from shapmill.store.manifest import Manifest, outputs_of
 from shapmill.store.portable import portable, with_kept_directory
@@ -26,8 +26,7 @@ ROW, OUTPUT = "row", "output"
 NAMES = (OUTPUT, "output_utf8")
 # A commit writes each array's last file again, and a report opens every file for each block.
 _MOST_FILE_ROWS, _MOST_FILE_VALUES = 2**15, 2**19
-# A chunk is the least that can be read, and one from each of 1,024 wide rows fits in a block.
-_CHUNK_VALUES, _LEAST_CHUNK_WIDTH = 2**12, 8
+_LEAST_CHUNK_VALUES = 2**12  # below which calling the codec costs more than its work
 _FILE_RECORDS, _MOST_FILE_NAMES = 2**10, 2**18  # a few megabytes of text, like a file of values
 
 # Of the named array: rows and columns.
@@ -51,7 +50,7 @@ def output_grids(layout: Layout) -> dict[str, Grid]:
         return {}
     meaning = digest(outputs_of(layout))
     rows = min(max(_MOST_FILE_VALUES >> (width - 1).bit_length(), 1), _MOST_FILE_ROWS)
-    chunk_width = min(max(_CHUNK_VALUES // rows, _LEAST_CHUNK_WIDTH), width)
+    chunk_width = min(max(_LEAST_CHUNK_VALUES // rows, least_block_width(width)), width)
     names, longest = min(width, _MOST_FILE_NAMES), max(map(_longest_name, layout.outputs))
     return {
         "values": Grid("float64", [ROW, OUTPUT], rows, width, chunk_width, meaning=meaning),

@@ -24,9 +24,9 @@ from shapmill.store.lineage import Lineage
 STRING = "string"
 _FILLS = {"float64": np.nan, STRING: ""}
 _CRC_BYTES = 4
-_CHUNKS_AT_A_TIME = 32  # which stay in the cache while they are checked
+_CHUNKS_AT_A_TIME = 8  # which stay in the cache while they are checked
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
-_BLOSC = numcodecs.Blosc("lz4", clevel=5, shuffle=numcodecs.Blosc.SHUFFLE)
+_BLOSC = numcodecs.Blosc("lz4", clevel=1, shuffle=numcodecs.Blosc.SHUFFLE)
 numcodecs.blosc.use_threads = False  # as Zarr sets it; chunks are too small to gain
 
 _ReadBytes = Callable[[int, int], NDArray[np.uint8]]  # from a start to a stop
