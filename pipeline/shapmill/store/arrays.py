@@ -87,9 +87,8 @@ class StoredArray:
             tail = self.tail[first] if first in self.tail else self.read(slice(-open_rows, None))
             data = np.concatenate([tail[:open_rows], data])
         for file in longer.files[first:]:
-            longer.write(
-                file, data[(file - first) * self.grid.file_rows :][: self.grid.file_rows], lock
-            )
+            longer.write(file, data[: self.grid.file_rows], lock)
+            data = data[self.grid.file_rows :]
         return longer
 
     def write(self, file: int, data: NDArray[Any], lock: WriterLock) -> None:

@@ -39,7 +39,7 @@ def with_kept_directory(message: str, simulator: dict[str, Any]) -> str:
 @lru_cache(maxsize=4)
 def _starts(folder: str) -> list[tuple[re.Pattern[str], str]]:
     """How a path may start, with what is to stand for that."""
-    home, own = Path.home(), re.escape(folder)
+    home, own = Path(os.environ.get("HOME", os.sep)), re.escape(folder)
     copy = rf"{_ANY_FOLDER}/{SCRATCH_PREFIX}\w+"
     starts = {
         "|".join([_LIBRARY, *map(re.escape, library_folders())]): "",
