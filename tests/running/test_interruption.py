@@ -61,6 +61,8 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(tmp_path):
     study = write_study(tmp_path / "killed", n=12, body=body, returns=RETURNS)
     store, rng = study.with_suffix(".zarr"), random.Random(0)
     environment = os.environ | {"SHAPMILL_TEST_FAMILY": str(tmp_path)}
+    # Reading it during a call would make it look like an input, to be tested when it has changed.
+    (log := study.with_name("calls.log")).touch()
     is_over, reads, torn = threading.Event(), [], []
 
     def read_live():
@@ -75,9 +77,9 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(tmp_path):
     try:
         for _ in range(KILLS):
             stored, called = stored_masks(store), len(call_log(study.parent))
-            run = start("run", study, env=environment)
+            size, run = log.stat().st_size, start("run", study, env=environment)
             if rng.random() < 0.7:  # else while it starts up
-                wait_until(lambda called=called: len(call_log(study.parent)) > called)
+                wait_until(lambda size=size: log.stat().st_size > size)
             time.sleep(rng.uniform(0, 1))
             run.kill()
             run.communicate()
