@@ -25,8 +25,6 @@ def trust_notes(manifest: Manifest, table: Table, is_exact: bool) -> Iterator[st
     record = manifest.verification
     if any(stop > record.checked for _, stop, *_ in record.borrowed):
         yield "Results taken from other stores are left out until `run` has tested them."
-    if record.verdict:
-        yield f"The last run was stopped, and its results are left out. {record.verdict}"
     if record.unrepeatable:
         yield f"Left out for differing from one call to the next: {listing(record.unrepeatable)}."
     if record.gaps:
@@ -39,3 +37,5 @@ def trust_notes(manifest: Manifest, table: Table, is_exact: bool) -> Iterator[st
     accepted = (listing(entry["accepted"]) for entry in manifest.history if "accepted" in entry)
     for changes in dict.fromkeys(accepted):
         yield f"Results from before and after an accepted change are mixed: {changes}."
+    if record.verdict:
+        yield f"The last run was stopped, and its results are left out. {record.verdict}"
