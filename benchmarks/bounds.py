@@ -11,9 +11,9 @@ from scipy.optimize import linprog
 
 from shapmill.core.masks import words_from_ints, words_from_members
 from shapmill.core.outputs import Axis, Layout, Output
-from shapmill.methods.bounds.narrowing import NarrowingDesign
-from shapmill.methods.bounds.parsing import parse_assume
-from shapmill.methods.bounds.table import bound_table
+from shapmill.estimators.bounds.narrowing import NarrowingDesign
+from shapmill.estimators.bounds.parsing import parse_assume
+from shapmill.estimators.bounds.table import bound_table
 
 RISING = {"monotone": "increasing"}
 SCALAR = Layout((Output("y"),))

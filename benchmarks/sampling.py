@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 
 from shapmill.core.masks import members_from_ints
-from shapmill.methods.sampling.importance import WeightedPositions
-from shapmill.methods.sampling.methods import METHODS, Method
+from shapmill.estimators.sampling.importance import WeightedPositions
+from shapmill.estimators.sampling.methods import METHODS, Method
 from shapmill_simulators.games.catalogue import random_games
 
 N_GROUPS = 20

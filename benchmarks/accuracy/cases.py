@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from held_out import HELD_OUT
 
-from shapmill.methods.exact import shapley_values
+from shapmill.games.shapley import shapley_values
 from shapmill_simulators.games.catalogue import random_games
 
 HERE = Path(__file__).parent

@@ -7,9 +7,9 @@ import argparse
 
 import numpy as np
 from cases import PER_GROUP, SEEDS, chosen, record, recorded, root_mean_square, rounded
-
-from shapmill.methods.surrogate.stopping import next_checkpoint, within_tolerance
 from studies import on_cluster, serial
+
+from shapmill.estimators.gaussian_process.stopping import next_checkpoint, within_tolerance
 
 TOLERANCES = (0.03, 0.01, 0.003, 0.001)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapmill.core.masks import members_from_ints
-from shapmill.methods.surrogate.design import SurrogateDesign
-from shapmill.methods.surrogate.estimate import estimate
+from shapmill.estimators.gaussian_process.design import SurrogateDesign
+from shapmill.estimators.gaussian_process.estimate import estimate
 
 
 @dataclass(frozen=True)

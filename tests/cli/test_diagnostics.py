@@ -14,10 +14,10 @@ from shapmill.core.decomposition import Decomposition
 from shapmill.core.outputs import Layout, Output
 from shapmill.core.table import Table
 from shapmill.core.tasks import Diagnostics, Rows, Tasks
+from shapmill.problems.mixes import StudyMixer
+from shapmill.problems.spec import Spec
 from shapmill.store.manifest import Manifest, Verification
 from shapmill.store.writer import StoreWriter
-from shapmill.study.mixes import StudyMixer
-from shapmill.study.spec import Spec
 from support.studies import shapmill
 
 LAYOUT = Layout((Output("y"),))

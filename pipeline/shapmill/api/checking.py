@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shapmill.analysis.analysis import Analysis
 from shapmill.api.rescue import save_rows
 from shapmill.api.runners import Venue
 from shapmill.api.running import Run
@@ -25,13 +26,12 @@ from shapmill.execution.progress import say
 from shapmill.execution.simulator.caller import Job
 from shapmill.execution.verification.doubt import UnrepeatableError
 from shapmill.execution.verification.verifier import Brief
-from shapmill.methods.plans.choice import MOST_EXACT_SIMULATIONS, exact_size
-from shapmill.methods.plans.listed import ListedPlan
-from shapmill.methods.reduce.analysis import Analysis
-from shapmill.methods.reduce.derived import with_derived
+from shapmill.games.derived import with_derived
+from shapmill.plans.choice import MOST_EXACT_SIMULATIONS, exact_size
+from shapmill.plans.listed import ListedPlan
+from shapmill.problems.applied import changes_as_applied
 from shapmill.store.log import MemoryLog
 from shapmill.store.manifest import Manifest
-from shapmill.study.applied import changes_as_applied
 
 _SECONDS_WORTH_KEEPING = 10
 _MOST_OUTPUTS_SHOWN = 20

@@ -25,6 +25,8 @@ from shapmill.core.errors import InputError, listing
 from shapmill.core.plan import Record
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted, format_seconds
+from shapmill.estimators.variance.findings import LEAST_ROUNDS
+from shapmill.estimators.variance.rounds import Rounds
 from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.progress import say
@@ -32,14 +34,12 @@ from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
 from shapmill.execution.verification.allowance import split_budget
 from shapmill.execution.verification.verifier import Brief
-from shapmill.methods.effects.columns import LEAST_ROUNDS
-from shapmill.methods.effects.plan import DEFAULT_ROUNDS, RoundPlan, Tolerance, rounds_allowed
-from shapmill.methods.effects.rounds import Rounds
+from shapmill.plans.rounds import DEFAULT_ROUNDS, RoundPlan, Tolerance, rounds_allowed
+from shapmill.problems.effects.inputs import build_inputs
+from shapmill.problems.effects.mixer import InputsMixer
 from shapmill.reports.result import Result
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
-from shapmill.study.effects.inputs import build_inputs
-from shapmill.study.effects.mixer import InputsMixer
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -32,7 +32,7 @@ def with_samples_read(inputs: Any, folder: Path) -> dict[str, Any]:
 
     @cache
     def columns(file: str) -> dict[str, list[Any]]:
-        from shapmill.tablefiles.columns import read_columns
+        from shapmill.tables.columns import read_columns
 
         return read_columns(folder / Path(file).expanduser())
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shapmill.analysis.analysis import Analysis
 from shapmill.api.importing import idle_switches, read_study, replicate_labels
 from shapmill.api.kinds import analysis_of
 from shapmill.api.origins import origin_of
@@ -15,16 +16,15 @@ from shapmill.core.errors import listing
 from shapmill.core.masks import members_from_words, words_from_members
 from shapmill.core.tasks import Failure
 from shapmill.execution.progress import say
-from shapmill.methods.reduce.analysis import Analysis
-from shapmill.study.outline import FOLDERS, brief
+from shapmill.problems.outline import FOLDERS, brief
 
 _LONGEST_PARAMETER = 1000
 
 
 def export_table(store: Path, path: Path) -> int:
     """Write the simulations that returned or failed, and count them."""
-    from shapmill.tablefiles.table import FileTable, details_of
-    from shapmill.tablefiles.writing import write_table
+    from shapmill.tables.table import FileTable, details_of
+    from shapmill.tables.writing import write_table
 
     snapshot = read_study(store)
     manifest, analysis = snapshot.manifest, analysis_of(snapshot.manifest)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from shapmill.analysis.analysis import Analysis
 from shapmill.api.kinds import STUDY, settings_of, spec_of
 from shapmill.api.origins import joint_origin, with_origin
 from shapmill.api.reporting import read
@@ -19,18 +20,17 @@ from shapmill.core.outputs import Layout
 from shapmill.core.table import Table, distinct_rows
 from shapmill.core.tasks import Tasks
 from shapmill.execution.progress import say
-from shapmill.methods.reduce.analysis import Analysis
+from shapmill.problems.comparisons import used_bits
+from shapmill.problems.mixes import Mixes, switch_names
+from shapmill.problems.parameters import dotted, value_at
+from shapmill.problems.spec import Spec
 from shapmill.store.files import is_unused
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 from shapmill.store.snapshot import Snapshot
-from shapmill.study.comparisons import used_bits
-from shapmill.study.mixes import Mixes, switch_names
-from shapmill.study.parameters import dotted, value_at
-from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:
-    from shapmill.tablefiles.table import FileTable, Origin
+    from shapmill.tables.table import FileTable, Origin
 
 _LABELS, _DIGEST = "replicate_labels", "table_digest"
 
@@ -134,8 +134,8 @@ def _renumbered(found: "FileTable", labels: list[int], spec: Spec) -> tuple["Fil
 
 
 def _read(path: Path, spec: Spec, layout: Layout) -> "FileTable":
-    from shapmill.tablefiles.reading import read_table
-    from shapmill.tablefiles.table import Parameters
+    from shapmill.tables.reading import read_table
+    from shapmill.tables.table import Parameters
 
     parameters = None
     if spec.baseline and len(spec.scenarios) == 1:

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.reducer import reduce_study
 from shapmill.core import checks
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.encoding import decode, encode, has_opaque
 from shapmill.core.errors import InputError
 from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
-from shapmill.methods.reduce.analysis import Analysis
-from shapmill.methods.reduce.derived import with_derived
-from shapmill.methods.reduce.reducer import reduce_study
+from shapmill.games.derived import with_derived
+from shapmill.problems.mixes import StudyMixer
+from shapmill.problems.spec import Spec
 from shapmill.store.manifest import Manifest
-from shapmill.study.mixes import StudyMixer
-from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:  # like all that concerns effects, it loads SciPy
-    from shapmill.study.effects.inputs import Inputs
+    from shapmill.problems.effects.inputs import Inputs
 
 STUDY, EFFECTS = "study", "study of effects"
 PREDICTION = "prediction"  # a setting of a study whose simulator is a model's mean prediction
@@ -33,7 +33,7 @@ def reduce(manifest: Manifest, table: Table, is_brief: bool, **overrides: Any) -
 
 
 def _reduce_effects(manifest: Manifest, table: Table, overrides: dict[str, Any]) -> Decomposition:
-    from shapmill.methods.effects.reducer import reduce_effects
+    from shapmill.estimators.variance.reducer import reduce_effects
 
     if overrides.get("assume"):
         raise InputError("Assumptions bound a change, not a variance. Leave out --assume.")
@@ -47,7 +47,7 @@ def _reduce_effects(manifest: Manifest, table: Table, overrides: dict[str, Any])
 
 def mixer_of(manifest: Manifest) -> Mixer:
     if manifest.kind == EFFECTS:
-        from shapmill.study.effects.mixer import InputsMixer
+        from shapmill.problems.effects.mixer import InputsMixer
 
         return InputsMixer(inputs_of(manifest), manifest.seed)
     return StudyMixer(spec_of(manifest))
@@ -68,7 +68,7 @@ def is_replayable(manifest: Manifest) -> bool:
 
 
 def inputs_of(manifest: Manifest) -> "Inputs":
-    from shapmill.study.effects.inputs import Inputs
+    from shapmill.problems.effects.inputs import Inputs
 
     return Inputs.from_record(manifest.definition)
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 from shapmill.api.kinds import spec_of
 from shapmill.api.resuming import bulleted
 from shapmill.core.errors import InputError
+from shapmill.problems.outline import FOLDERS, differences
+from shapmill.problems.spec import Spec
 from shapmill.store.manifest import CHANGE_KEYS, Manifest
-from shapmill.study.outline import FOLDERS, differences
-from shapmill.study.spec import Spec
 
 if TYPE_CHECKING:
-    from shapmill.tablefiles.table import Origin
+    from shapmill.tables.table import Origin
 
 
 def origin_of(manifest: Manifest) -> "Origin":
-    from shapmill.tablefiles.table import Origin
+    from shapmill.tables.table import Origin
 
     return Origin(
         spec_of(manifest).outline() if manifest.definition else {},

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from shapmill.analysis.analysis import Analysis
 from shapmill.api.kinds import PREDICTION
 from shapmill.api.study import Study
 from shapmill.core import checks
 from shapmill.core.errors import InputError, listing
-from shapmill.methods.reduce.analysis import Analysis
 from shapmill.store.manifest import Manifest
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.reducer import reduce_study
 from shapmill.api.diagnostics import with_caveats
 from shapmill.api.kinds import mixer_of, reduce
 from shapmill.api.trust import trust_notes, withheld_outputs
@@ -21,12 +23,10 @@ from shapmill.core.tasks import Rows, Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.observation.fingerprint import is_sure
 from shapmill.execution.simulator.returns import BadOutputError, flatten_block, not_a_number
-from shapmill.methods.reduce.analysis import Analysis
-from shapmill.methods.reduce.reducer import reduce_study
+from shapmill.problems.spec import Spec
 from shapmill.reports.result import Result
 from shapmill.store.manifest import Manifest
 from shapmill.store.snapshot import Snapshot
-from shapmill.study.spec import Spec
 
 _MOST_FAILURES_SHOWN = 50
 

@@ -12,7 +12,7 @@ from shapmill.execution.command.source import CommandSource
 from shapmill.execution.simulator.functions import NamedFunction
 from shapmill.execution.simulator.objects import GivenFunction
 from shapmill.execution.simulator.simulator import Limits, Simulator, Source
-from shapmill.study.spec import Spec
+from shapmill.problems.spec import Spec
 
 _COMMAND_OPTIONS = ("template", "outputs", "build")
 KEYS = (

@@ -7,8 +7,8 @@ from typing import Any
 from shapmill.core import checks
 from shapmill.core.errors import InputError
 from shapmill.core.mixer import Parameters
-from shapmill.study.building import build_spec
-from shapmill.study.spec import COUNTERFACTUAL, Spec
+from shapmill.problems.building import build_spec
+from shapmill.problems.spec import COUNTERFACTUAL, Spec
 
 
 def spec_from_arguments(
@@ -43,7 +43,7 @@ def spec_from_arguments(
 def _draws(name: str, draws: Any) -> list[Parameters]:
     """From a file, a list of dicts, a DataFrame, or a dict of equally long columns."""
     if isinstance(draws, str | os.PathLike):
-        from shapmill.tablefiles.columns import read_columns
+        from shapmill.tables.columns import read_columns
 
         draws = read_columns(Path(draws))
     if isinstance(draws, list | tuple):

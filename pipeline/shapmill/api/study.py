@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from shapmill.analysis.analysis import Analysis
 from shapmill.api import tables
 from shapmill.api.checking import Checkup, check_study, check_table
 from shapmill.api.kinds import STUDY, settings_of, spec_of
@@ -35,20 +36,19 @@ from shapmill.execution.simulator.caller import Job
 from shapmill.execution.simulator.simulator import Simulator
 from shapmill.execution.verification.allowance import split_budget
 from shapmill.execution.verification.verifier import Brief
-from shapmill.methods.plans.choice import (
+from shapmill.plans.choice import (
     Effort,
     check_effort,
     choose_plan,
     exact_size,
     least_budget_like,
 )
-from shapmill.methods.plans.goal import too_wide
-from shapmill.methods.reduce.analysis import Analysis
+from shapmill.plans.goal import too_wide
+from shapmill.problems.matching import coalitions_naming, translate
+from shapmill.problems.mixes import StudyMixer, switch_names
 from shapmill.reports.result import Result
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
-from shapmill.study.matching import coalitions_naming, translate
-from shapmill.study.mixes import StudyMixer, switch_names
 
 if TYPE_CHECKING:
     from distributed import Client

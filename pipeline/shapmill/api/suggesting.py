@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shapmill.analysis.analysis import Analysis
 from shapmill.api.kinds import STUDY, analysis_of
 from shapmill.api.reporting import read
 from shapmill.core.arrays import Bools
@@ -14,13 +15,12 @@ from shapmill.core.masks import coalition_name, ints_from_words, words_from_ints
 from shapmill.core.mixer import Parameters
 from shapmill.core.table import Table, first_appearances
 from shapmill.core.tasks import Tasks
-from shapmill.methods.bounds.narrowing import worth_most
-from shapmill.methods.plans.listed import exact_masks
-from shapmill.methods.plans.told import ColumnSample
-from shapmill.methods.reduce.analysis import Analysis
-from shapmill.methods.reduce.game import Game
-from shapmill.study.mixes import Mixes, switch_names
-from shapmill.study.parameters import dotted, value_at
+from shapmill.estimators.bounds.narrowing import worth_most
+from shapmill.games.game import Game
+from shapmill.plans.listed import exact_masks
+from shapmill.plans.told import ColumnSample
+from shapmill.problems.mixes import Mixes, switch_names
+from shapmill.problems.parameters import dotted, value_at
 
 _MOST_GROUPS_TO_FINISH = 6  # beyond this, a person is after an estimate and not the whole table
 
@@ -99,7 +99,7 @@ def _untried(table: Table, analysis: Analysis, count: int) -> list[int]:
     if analysis.assumed or not assumptions or comparison.n_groups <= _MOST_GROUPS_TO_FINISH:
         chosen = worth_most(game.coalitions, levels, comparison.n_groups, assumptions, count)
     else:
-        from shapmill.methods.surrogate.design import SurrogateDesign
+        from shapmill.estimators.gaussian_process.design import SurrogateDesign
 
         design = SurrogateDesign(comparison.n_groups, analysis.seed)
         design.tell(ints_from_words(game.coalitions), levels)

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from shapmill.analysis.analysis import Analysis
 from shapmill.api.importing import add_table, stored_study
 from shapmill.api.kinds import analysis_of
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath
 from shapmill.core.errors import InputError, listing
 from shapmill.execution.progress import say
-from shapmill.methods.reduce.analysis import Analysis
+from shapmill.problems.mixes import switch_names
+from shapmill.problems.spec import Spec
 from shapmill.reports.result import Result
-from shapmill.study.mixes import switch_names
-from shapmill.study.spec import Spec
 
 
 def spec_of_table(path: Path, groups: Any) -> Spec:
     """For a table that comes without parameters, and perhaps without its groups' names."""
-    from shapmill.tablefiles.reading import read_table
+    from shapmill.tables.reading import read_table
 
     if groups is None:
         groups = read_table(path).groups

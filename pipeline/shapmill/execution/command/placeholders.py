@@ -10,7 +10,7 @@ from typing import Any
 
 from shapmill.core.errors import InputError
 from shapmill.core.mixer import Parameters
-from shapmill.study.parameters import all_paths, dotted, value_at
+from shapmill.problems.parameters import all_paths, dotted, value_at
 
 PARAMS, OUTPUTS, SEED = "params", "outputs", "seed"
 # `${name}` is a variable of the shell, Stata or make.

@@ -22,8 +22,8 @@ from shapmill.execution.command.placeholders import (
 )
 from shapmill.execution.observation import audit
 from shapmill.execution.observation.fingerprint import Fingerprint, files_fingerprint
-from shapmill.study.parameters import changed_paths, dotted
-from shapmill.study.spec import Spec
+from shapmill.problems.parameters import changed_paths, dotted
+from shapmill.problems.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From a table and a study's options to its decomposition."""

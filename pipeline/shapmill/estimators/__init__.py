@@ -1,0 +1,1 @@
+"""Ways from a game and some weights to figures, exact or not."""

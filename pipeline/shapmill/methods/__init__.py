@@ -1,1 +1,0 @@
-"""The mathematics: what to simulate next, and what a table of results implies."""

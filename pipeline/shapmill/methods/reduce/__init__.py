@@ -1,1 +1,0 @@
-"""From a table of results to a decomposition."""

@@ -1,0 +1,71 @@
+"""A plan whose tasks are all known in advance."""
+
+import numpy as np
+
+from shapmill.core.arrays import Words
+from shapmill.core.errors import InputError
+from shapmill.core.masks import MAX_DENSE_GROUPS, words_from_ints
+from shapmill.core.table import distinct_rows, first_appearances
+from shapmill.core.tasks import Rows, Tasks
+from shapmill.games import owen
+from shapmill.problems.comparisons import Comparison
+
+
+class ListedPlan:
+    """The listed tasks in order, less those told before the first ask; `most` at the most."""
+
+    learns_from_values = False
+
+    def __init__(self, tasks: Tasks, most: int) -> None:
+        self._tasks, self._most = tasks, most
+        self._asked = 0
+
+    def tell(self, rows: Rows) -> None:
+        if len(rows) and not self._asked:
+            self._tasks = self._tasks[first_appearances(self._tasks, after=rows.tasks)]
+
+    def ask(self, count: int) -> Tasks:
+        start, self._asked = self._asked, self._asked + min(count, self.remaining)
+        return self._tasks[start : self._asked]
+
+    @property
+    def remaining(self) -> int:
+        return max(0, min(self._most, len(self._tasks)) - self._asked)
+
+
+def exact_tasks(comparisons: list[Comparison], draws: list[int]) -> Tasks:
+    """All that exact values need, one whole table after another."""
+    masks = exact_masks(comparisons)
+    return Tasks(np.tile(masks, (len(draws), 1)), np.repeat(np.array(draws), len(masks)))
+
+
+def exact_masks(comparisons: list[Comparison]) -> Words:
+    """Every endpoint first, and a simulation that several comparisons share only once."""
+    lists = [_needed_masks(comparison) for comparison in comparisons]
+    if len(lists) == 1:
+        return lists[0]
+    masks = np.concatenate([*(masks[:2] for masks in lists), *lists])
+    return masks[np.sort(distinct_rows(masks)[0])]
+
+
+def _needed_masks(comparison: Comparison) -> Words:
+    if comparison.grouping.is_nested:
+        needed = owen.needed_coalitions(comparison.grouping.nest)
+        return comparison.stored_masks(words_from_ints(needed, comparison.n_groups))
+    if comparison.n_groups > MAX_DENSE_GROUPS:
+        raise InputError(
+            f"The coalitions of {comparison.n_groups} groups are too many to list: the limit is "
+            f"{MAX_DENSE_GROUPS} groups. Let `shapmill run --budget` choose among them."
+        )
+    return comparison.stored_masks(by_shapley_weight(comparison.n_groups))
+
+
+def by_shapley_weight(n_groups: int) -> Words:
+    """All coalitions, the smallest and largest first, each beside its complement.
+
+    Equal sizes are shuffled, so that an unfinished table treats all groups alike.
+    """
+    lower = np.random.default_rng(0).permutation(1 << (n_groups - 1)).astype(np.uint64)
+    sizes = np.bitwise_count(lower)
+    lower = lower[np.argsort(np.minimum(sizes, n_groups - sizes), kind="stable")]
+    return np.column_stack([lower, lower ^ np.uint64((1 << n_groups) - 1)]).reshape(-1, 1)
