@@ -123,7 +123,7 @@ def dask_setup(first):
     from shapmill.execution.child.batch import Update
     from shapmill.execution.dask import task
     from shapmill.execution.runner import Results, stretches
-    from shapmill.execution.simulator.caller import Caller
+    from shapmill.simulators.caller import Caller
 
     callers = []
 

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from shapmill.api.prediction import Prediction
     from shapmill.api.reporting import decompose, report
     from shapmill.api.study import Study
-    from shapmill.execution.command.command import Command
     from shapmill.reports.result import Result
+    from shapmill.simulators.command.command import Command
 
 __all__ = [
     "Command",
@@ -30,7 +30,7 @@ __all__ = [
 
 # Loaded on first use, so that `shapmill --help` and each worker's child start at once.
 _HOMES = {
-    "Command": "execution.command.command",
+    "Command": "simulators.command.command",
     "Effects": "api.effects",
     "Prediction": "api.prediction",
     "Result": "reports.result",

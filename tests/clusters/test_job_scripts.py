@@ -17,7 +17,7 @@ from shapmill.execution.dask.jobs.folder import RunFolder
 from shapmill.execution.dask.jobs.kinds import KINDS
 from shapmill.execution.dask.jobs.script import JobMaker
 from shapmill.execution.dask.jobs.settings import job_settings
-from shapmill.execution.simulator.simulator import Limits
+from shapmill.simulators.simulator import Limits
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SLURM = {"kind": "slurm", "memory": "4GB"}

@@ -9,8 +9,8 @@ import pytest
 from commands.scripts import SETS, loaded, shell_study, write_files, write_shell_study
 from shapmill import InputError
 from shapmill.core.tasks import Status
-from shapmill.execution.command import call, failed_runs
-from shapmill.execution.simulator.caller import SimulationFailedError
+from shapmill.simulators.caller import SimulationFailedError
+from shapmill.simulators.command import call, failed_runs
 from shapmill.store.reader import read_store
 from support.studies import is_running, report_json, shapmill, start, values, wait_until
 

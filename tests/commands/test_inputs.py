@@ -9,7 +9,7 @@ import shapmill
 from commands.scripts import ANSWER, RUN, loaded, shell_study, write_files
 from shapmill.api.simulators import build_simulator
 from shapmill.core.mixer import simulation_seed
-from shapmill.execution.command.command import Command
+from shapmill.simulators.command.command import Command
 from shapmill.store.reader import read_store
 from support.studies import values
 

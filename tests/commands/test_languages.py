@@ -10,7 +10,7 @@ import pytest
 
 import shapmill
 from commands.scripts import write_files
-from shapmill.execution.command.outputs import read_outputs
+from shapmill.simulators.command.outputs import read_outputs
 from support.studies import shapmill as command_line
 from support.studies import values
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shapmill.execution.command.numerals import number
-from shapmill.execution.command.outputs import read_outputs
-from shapmill.execution.simulator.returns import BadOutputError, flatten
+from shapmill.simulators.command.numerals import number
+from shapmill.simulators.command.outputs import read_outputs
+from shapmill.simulators.returns import BadOutputError, flatten
 
 BOTH = {"gini": 0.41, "gdp": 1.2}
 UNDEFINED = {"gini": nan, "gdp": 1.2}

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from shapmill.core.tasks import Tasks
-from shapmill.execution.isolation.measures import CHANGED, USED
 from shapmill.execution.verification.sample import Known
 from shapmill.execution.verification.suspects import suspects
 from shapmill.plans.listed import by_shapley_weight
+from shapmill.simulators.isolation.measures import CHANGED, USED
 
 
 def level(mask):

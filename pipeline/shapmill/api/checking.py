@@ -9,27 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from shapmill.analysis.analysis import Analysis
+from shapmill.api.backend import Backend
 from shapmill.api.rescue import save_rows
-from shapmill.api.runners import Venue
 from shapmill.api.running import Run
 from shapmill.api.trust import trust_notes
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.errors import RunError, listing
 from shapmill.core.masks import ints_from_words
+from shapmill.core.messages import say
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Status, Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.early_stop import EarlyStop, describe
-from shapmill.execution.observation.fingerprint import Fingerprint
-from shapmill.execution.progress import say
-from shapmill.execution.simulator.caller import Job
 from shapmill.execution.verification.doubt import UnrepeatableError
 from shapmill.execution.verification.verifier import Brief
 from shapmill.games.derived import with_derived
 from shapmill.plans.choice import MOST_EXACT_SIMULATIONS, exact_size
 from shapmill.plans.listed import ListedPlan
 from shapmill.problems.applied import changes_as_applied
+from shapmill.simulators.caller import Job
+from shapmill.simulators.observation.fingerprint import Fingerprint
 from shapmill.store.log import MemoryLog
 from shapmill.store.manifest import Manifest
 
@@ -77,7 +77,7 @@ def try_out(
     manifest: Manifest,
     fingerprint: Callable[[], Fingerprint],
     masks: Sequence[int],
-    venue: Venue,
+    backend: Backend,
     check_layout: Callable[[Layout], object] = lambda _: None,
 ) -> Trial:
     """Run some masks, and verify them as a run would, with one rerun."""
@@ -87,7 +87,7 @@ def try_out(
         job,
         lambda *_: ListedPlan(tasks, len(tasks)),
         log,
-        venue,
+        backend,
         partial(EarlyStop, endpoint_runs=len(tasks), needs_baseline=True),
         fingerprint,
         Brief(most_reruns=1),
@@ -128,13 +128,13 @@ def check_study(
     manifest: Manifest,
     fingerprint: Callable[[], Fingerprint],
     analysis: Analysis,
-    venue: Venue,
+    backend: Backend,
     keep_in: Path | None,
 ) -> Checkup:
     ends: dict[str, int] = {}
     for pair, each in zip(analysis.spec.compare, analysis.comparisons, strict=True):
         ends |= dict(zip(pair, each.endpoints, strict=True))
-    trial = try_out(job, manifest, fingerprint, list(ends.values()), venue, analysis.assumptions)
+    trial = try_out(job, manifest, fingerprint, list(ends.values()), backend, analysis.assumptions)
     table = with_derived(Table.of(trial.rows, trial.manifest.layout), analysis)
     findings = [
         f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from shapmill.api.backend import Backend
 from shapmill.api.checking import Checkup, core_hours, try_out
 from shapmill.api.effects_file import effects_arguments, with_samples_read
 from shapmill.api.kinds import EFFECTS, draws_of, inputs_of
@@ -15,29 +16,28 @@ from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, bulleted, open_log
 from shapmill.api.reuse import stores_to_reuse, take_known_results
-from shapmill.api.runners import Venue
 from shapmill.api.running import Run
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
 from shapmill.core.arrays import Ints
 from shapmill.core.errors import InputError, listing
+from shapmill.core.messages import say
 from shapmill.core.plan import Record
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.estimators.variance.findings import LEAST_ROUNDS
 from shapmill.estimators.variance.rounds import Rounds
-from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
-from shapmill.execution.progress import say
-from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.simulator import Simulator
 from shapmill.execution.verification.allowance import split_budget
 from shapmill.execution.verification.verifier import Brief
 from shapmill.plans.rounds import DEFAULT_ROUNDS, RoundPlan, Tolerance, rounds_allowed
 from shapmill.problems.effects.inputs import build_inputs
 from shapmill.problems.effects.mixer import InputsMixer
 from shapmill.reports.result import Result
+from shapmill.simulators.caller import Job
+from shapmill.simulators.command.command import Command
+from shapmill.simulators.simulator import Simulator
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 
@@ -113,7 +113,7 @@ class Effects:
         """
         if method is not None or until_ranked:
             raise InputError("Effects take --budget and --tolerance, not a method or a ranking.")
-        job, venue = self._job(seed), Venue.chosen(workers, client, cluster, self._cluster)
+        job, backend = self._job(seed), Backend.chosen(workers, client, cluster, self._cluster)
         budget = None if budget is None else checks.whole_number(budget, "budget", least=0)
         tolerance = None if tolerance is None else checks.positive_number(tolerance, "tolerance")
         rounds, others = Rounds(self.inputs, job.seed), stores_to_reuse(reuse)
@@ -141,7 +141,7 @@ class Effects:
                 return RoundPlan(rounds, count, goal)
 
             early_stop = partial(EarlyStop, endpoint_runs=0, needs_baseline=False)
-            run = Run(job, make_plan, log, venue, early_stop, fingerprint, brief, retry_failed)
+            run = Run(job, make_plan, log, backend, early_stop, fingerprint, brief, retry_failed)
             replace(run, may_drop_borrowed=not others).finish()
             return _unless_constant(result_of(log.manifest, log.table()))
 
@@ -149,8 +149,8 @@ class Effects:
         self, workers: int | None = None, seed: int = 0, cluster: Mapping[str, Any] | None = None
     ) -> Checkup:
         """Run two random points, the first twice, and estimate what a study costs."""
-        job, here = self._job(seed), Venue(0 if workers == 0 else 1)
-        preview = Venue.chosen(None, None, cluster, self._cluster).preview(job)
+        job, here = self._job(seed), Backend(0 if workers == 0 else 1)
+        preview = Backend.chosen(None, None, cluster, self._cluster).preview(job)
         manifest = self._manifest(job.seed)
         ends = 0, (1 << len(manifest.bits)) - 1
         trial = try_out(job, manifest, self._simulator.fingerprint, ends, here)

@@ -14,8 +14,8 @@ from shapmill.api.trust import unchecked_rows
 from shapmill.core.encoding import Opaque, decode, encode
 from shapmill.core.errors import listing
 from shapmill.core.masks import members_from_words, words_from_members
+from shapmill.core.messages import say
 from shapmill.core.tasks import Failure
-from shapmill.execution.progress import say
 from shapmill.problems.outline import FOLDERS, brief
 
 _LONGEST_PARAMETER = 1000

@@ -16,10 +16,10 @@ from shapmill.api.resuming import StorePath, open_log
 from shapmill.core.arrays import Floats
 from shapmill.core.errors import InputError
 from shapmill.core.masks import words_from_ints
+from shapmill.core.messages import say
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table, distinct_rows
 from shapmill.core.tasks import Tasks
-from shapmill.execution.progress import say
 from shapmill.problems.comparisons import used_bits
 from shapmill.problems.mixes import Mixes, switch_names
 from shapmill.problems.parameters import dotted, value_at

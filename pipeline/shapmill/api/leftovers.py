@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from shapmill.core.digest import VARIABLE
 from shapmill.core.errors import InputError, listing
-from shapmill.execution.observation.fingerprint import FILE, Fingerprint, agree, unsure
+from shapmill.simulators.observation.fingerprint import FILE, Fingerprint, agree, unsure
 from shapmill.store.log import Log
 
 _harmful: list[Fingerprint] = []  # as long as this process lives, so do its variables

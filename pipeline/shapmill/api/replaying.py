@@ -11,11 +11,11 @@ from shapmill.api.resuming import compared, upgraded
 from shapmill.api.simulators import build_simulator, simulator_record
 from shapmill.core.coalition_text import parse_coalition
 from shapmill.core.errors import InputError, listing
+from shapmill.core.messages import say
 from shapmill.core.tasks import Tasks
-from shapmill.execution.observation import audit
-from shapmill.execution.progress import say
-from shapmill.execution.simulator.caller import Caller, Job
-from shapmill.execution.simulator.here import loading, surroundings_of
+from shapmill.simulators.caller import Caller, Job
+from shapmill.simulators.here import loading, surroundings_of
+from shapmill.simulators.observation import audit
 from shapmill.store.manifest import Manifest
 
 

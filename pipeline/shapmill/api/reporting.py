@@ -21,10 +21,10 @@ from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
 from shapmill.core.units import counted, format_seconds
-from shapmill.execution.observation.fingerprint import is_sure
-from shapmill.execution.simulator.returns import BadOutputError, flatten_block, not_a_number
 from shapmill.problems.spec import Spec
 from shapmill.reports.result import Result
+from shapmill.simulators.observation.fingerprint import is_sure
+from shapmill.simulators.returns import BadOutputError, flatten_block, not_a_number
 from shapmill.store.manifest import Manifest
 from shapmill.store.snapshot import Snapshot
 

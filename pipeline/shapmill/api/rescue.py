@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapmill.core.errors import ShapmillError
+from shapmill.core.messages import say
 from shapmill.core.tasks import Rows
 from shapmill.core.units import counted
-from shapmill.execution.progress import say
 from shapmill.store.files import STUDY, is_store
 from shapmill.store.manifest import Manifest, Verification
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from shapmill.core.errors import InputError
+from shapmill.core.messages import say
 from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.core.version import __version__
-from shapmill.execution.observation.fingerprint import FILE, Change, Fingerprint, compare, unsure
-from shapmill.execution.observation.readers import EVERYONE
-from shapmill.execution.progress import say
+from shapmill.simulators.observation.fingerprint import FILE, Change, Fingerprint, compare, unsure
+from shapmill.simulators.observation.readers import EVERYONE
 from shapmill.store.log import Log, MemoryLog
 from shapmill.store.manifest import Manifest, Verification
 

@@ -16,13 +16,13 @@ from shapmill.api.resuming import StorePath, bulleted, compared, seed_changes, u
 from shapmill.core.arrays import Ints
 from shapmill.core.conform import MismatchError, widened
 from shapmill.core.errors import InputError
+from shapmill.core.messages import say
 from shapmill.core.table import first_appearances
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted
-from shapmill.execution.observation.contents import MISSING
-from shapmill.execution.observation.fingerprint import FILE, Fingerprint, unsure
-from shapmill.execution.observation.readers import EVERYONE, are_among, joined
-from shapmill.execution.progress import say
+from shapmill.simulators.observation.contents import MISSING
+from shapmill.simulators.observation.fingerprint import FILE, Fingerprint, unsure
+from shapmill.simulators.observation.readers import EVERYONE, are_among, joined
 from shapmill.store.files import require_store
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest

@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from shapmill.api.backend import Backend, OpenRunners
 from shapmill.api.leftovers import harmful_leftovers, note_leftovers
 from shapmill.api.rescue import rescue
 from shapmill.api.resuming import changed_results, compared
-from shapmill.api.runners import OpenRunners, Venue
 from shapmill.api.trust import unchecked_rows
 from shapmill.api.withdrawal import (
     isolation_of,
@@ -22,24 +22,25 @@ from shapmill.api.withdrawal import (
 )
 from shapmill.core.digest import digest
 from shapmill.core.errors import InputError, ShapmillError, listing
+from shapmill.core.messages import say
 from shapmill.core.outputs import Layout
 from shapmill.core.plan import Plan, Record
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
 from shapmill.core.units import counted
-from shapmill.execution.command.study_files import can_be_copied
 from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.interrupts import interruptible
 from shapmill.execution.loop import Loop
-from shapmill.execution.observation.evidence import Evidence
-from shapmill.execution.observation.fingerprint import Fingerprint
 from shapmill.execution.pace import BlockPace, Pace
-from shapmill.execution.progress import say, showing_progress
+from shapmill.execution.progress import showing_progress
 from shapmill.execution.recorder import Recorder
-from shapmill.execution.simulator.caller import Job
 from shapmill.execution.verification import doubt
 from shapmill.execution.verification.allowance import are_cheap
 from shapmill.execution.verification.verifier import Brief, Verifier
+from shapmill.simulators.caller import Job
+from shapmill.simulators.command.study_files import can_be_copied
+from shapmill.simulators.observation.evidence import Evidence
+from shapmill.simulators.observation.fingerprint import Fingerprint
 from shapmill.store.log import Log, MemoryLog
 
 MakePlan = Callable[[int, Record], Plan]  # given the calls already spent
@@ -50,7 +51,7 @@ class Run:
     job: Job
     make_plan: MakePlan
     log: Log
-    venue: Venue
+    backend: Backend
     make_early_stop: Callable[[Table], EarlyStop]
     fingerprint: Callable[[], Fingerprint]  # of all that is known without a call
     brief: Brief = field(default_factory=Brief)
@@ -69,7 +70,7 @@ class Run:
         self._leftovers = harmful_leftovers(before)
         self._lift_verdict()
         try:
-            with interruptible(), self.venue.session() as runners:
+            with interruptible(), self.backend.session() as runners:
                 while not self._attempt(runners):
                     self.evidence.forget_scratch()
         except KeyboardInterrupt:
@@ -77,7 +78,7 @@ class Run:
             raise
         finally:
             self.evidence.list_made_files()
-            if self.venue.is_in_process:
+            if self.backend.is_in_process:
                 with suppress(ShapmillError):
                     note_leftovers(
                         self.log, before, self.fingerprint(), isolation_of(self.log).fresh
@@ -86,7 +87,9 @@ class Run:
     @property
     def _circumstances(self) -> str:
         job = self.job
-        return digest([job.simulator.limits.concurrency, self.venue.workers, job.is_noise_welcome])
+        return digest(
+            [job.simulator.limits.concurrency, self.backend.workers, job.is_noise_welcome]
+        )
 
     def _lift_verdict(self) -> None:
         """State outside the process may by now have settled, and would pass a second time."""
@@ -138,7 +141,7 @@ class Run:
         open_runner = partial(runners, job, brief.is_second_opinion)
         with (
             recorder,
-            showing_progress(*counts, not self.venue.is_in_process) as progress,
+            showing_progress(*counts, not self.backend.is_in_process) as progress,
             Loop(plan, recorder, progress, pace, open_runner, isolation) as loop,
         ):
             verifier = Verifier(job, loop, recorder, stored, brief)
@@ -162,7 +165,7 @@ class Run:
         is_due = (
             plan.remaining or self.brief.changes or unchecked_rows(self.log.manifest, stored).any()
         )
-        is_free = self.brief.most_reruns is None and self.venue.is_local and not self._leftovers
+        is_free = self.brief.most_reruns is None and self.backend.is_local and not self._leftovers
         is_free &= not self.log.manifest.verification.failure
         return is_free and not is_due
 

@@ -7,12 +7,12 @@ from typing import Any
 from shapmill.core import checks
 from shapmill.core.errors import InputError, listing
 from shapmill.core.units import parse_bytes, parse_seconds
-from shapmill.execution.command.command import Command
-from shapmill.execution.command.source import CommandSource
-from shapmill.execution.simulator.functions import NamedFunction
-from shapmill.execution.simulator.objects import GivenFunction
-from shapmill.execution.simulator.simulator import Limits, Simulator, Source
 from shapmill.problems.spec import Spec
+from shapmill.simulators.command.command import Command
+from shapmill.simulators.command.source import CommandSource
+from shapmill.simulators.functions import NamedFunction
+from shapmill.simulators.objects import GivenFunction
+from shapmill.simulators.simulator import Limits, Simulator, Source
 
 _COMMAND_OPTIONS = ("template", "outputs", "build")
 KEYS = (

@@ -11,13 +11,13 @@ import numpy as np
 
 from shapmill.analysis.analysis import Analysis
 from shapmill.api import tables
+from shapmill.api.backend import Backend
 from shapmill.api.checking import Checkup, check_study, check_table
 from shapmill.api.kinds import STUDY, settings_of, spec_of
 from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, open_log
 from shapmill.api.reuse import stores_to_reuse, take_known_results
-from shapmill.api.runners import Venue
 from shapmill.api.running import Run
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.specs import spec_from_arguments
@@ -26,14 +26,10 @@ from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import ints_from_words
+from shapmill.core.messages import say
 from shapmill.core.table import Table, distinct_rows
 from shapmill.core.units import counted
-from shapmill.execution.command.command import Command
 from shapmill.execution.early_stop import EarlyStop
-from shapmill.execution.observation.fingerprint import Fingerprint
-from shapmill.execution.progress import say
-from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.simulator import Simulator
 from shapmill.execution.verification.allowance import split_budget
 from shapmill.execution.verification.verifier import Brief
 from shapmill.plans.choice import (
@@ -47,6 +43,10 @@ from shapmill.plans.goal import too_wide
 from shapmill.problems.matching import coalitions_naming, translate
 from shapmill.problems.mixes import StudyMixer, switch_names
 from shapmill.reports.result import Result
+from shapmill.simulators.caller import Job
+from shapmill.simulators.command.command import Command
+from shapmill.simulators.observation.fingerprint import Fingerprint
+from shapmill.simulators.simulator import Simulator
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 
@@ -140,7 +140,10 @@ class Study:
         )
         check_effort(analysis, effort)
         others = stores_to_reuse(reuse)
-        job, venue = self._job(analysis.seed), Venue.chosen(workers, client, cluster, self._cluster)
+        job, backend = (
+            self._job(analysis.seed),
+            Backend.chosen(workers, client, cluster, self._cluster),
+        )
         with self._open(store, analysis, effort, accept_changes) as log:
             self._take_known_results(log, others, accept_changes)
             spending, most_reruns = _without_reruns(analysis, effort, log)
@@ -150,7 +153,7 @@ class Study:
                 job,
                 partial(choose_plan, analysis, spending, failed if retry_failed else []),
                 log,
-                venue,
+                backend,
                 partial(EarlyStop, endpoint_runs=endpoint_runs, needs_baseline=True),
                 self._fingerprint,
                 Brief(accepts_changes=accept_changes, most_reruns=most_reruns),
@@ -173,9 +176,9 @@ class Study:
         analysis = replace(self.analysis, seed=checks.whole_number(seed, "seed", 0))
         if self._table:
             return check_table(tables.run_table(self._table, None, analysis).decomposition)
-        job, here = self._job(seed), Venue(0 if workers == 0 else 1)
-        venue = Venue.chosen(None, None, cluster, self._cluster)
-        venue.preview(job)  # refuses a bad [cluster] before any simulation
+        job, here = self._job(seed), Backend(0 if workers == 0 else 1)
+        backend = Backend.chosen(None, None, cluster, self._cluster)
+        backend.preview(job)  # refuses a bad [cluster] before any simulation
         found = check_study(
             job,
             self._manifest(analysis, planned=0),
@@ -184,7 +187,7 @@ class Study:
             here,
             self._checked_store,
         )
-        return replace(found, findings=(*found.findings, *venue.preview(job, found.seconds)))
+        return replace(found, findings=(*found.findings, *backend.preview(job, found.seconds)))
 
     def replay(self, coalition: str | int, draw: int = 0, seed: int = 0) -> Any:
         """Call the simulator here and now for one coalition, such as "Labour+Trade"."""

@@ -10,7 +10,7 @@ from shapmill.api.kinds import analysis_of
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath
 from shapmill.core.errors import InputError, listing
-from shapmill.execution.progress import say
+from shapmill.core.messages import say
 from shapmill.problems.mixes import switch_names
 from shapmill.problems.spec import Spec
 from shapmill.reports.result import Result

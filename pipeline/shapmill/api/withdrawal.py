@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shapmill.core.arrays import Bools
-from shapmill.execution.isolation.measures import USED, Isolation
+from shapmill.simulators.isolation.measures import USED, Isolation
 from shapmill.store.log import Log
 
 

@@ -12,7 +12,7 @@ from shapmill.api.kinds import mixer_of
 from shapmill.api.status import failure_lines, progress_lines
 from shapmill.api.toml_files import read_section
 from shapmill.core.errors import InputError
-from shapmill.execution.progress import say
+from shapmill.core.messages import say
 from shapmill.reports.result import Result
 from shapmill.store.lock import current_writer
 

@@ -18,10 +18,10 @@ from shapmill.api.toml_files import read_section
 from shapmill.cli.reading import store_of
 from shapmill.core.errors import InputError, ShapmillError
 from shapmill.core.masks import ints_from_words
+from shapmill.core.messages import say
 from shapmill.core.units import counted
 from shapmill.execution.early_stop import describe
-from shapmill.execution.progress import say
-from shapmill.execution.simulator.caller import SimulationFailedError, user_traceback
+from shapmill.simulators.caller import SimulationFailedError, user_traceback
 
 
 def check(options: Namespace) -> None:

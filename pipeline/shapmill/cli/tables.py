@@ -13,9 +13,9 @@ from shapmill.cli.reading import assumptions_of, store_of
 from shapmill.core import checks
 from shapmill.core.encoding import encode
 from shapmill.core.errors import listing
+from shapmill.core.messages import say
 from shapmill.core.spreadsheet import as_text
 from shapmill.core.units import counted
-from shapmill.execution.progress import say
 
 
 def suggest(options: Namespace) -> None:

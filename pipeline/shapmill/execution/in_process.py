@@ -11,14 +11,14 @@ from shapmill.core.errors import InputError
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import format_seconds
 from shapmill.execution.interrupts import was_interrupted
-from shapmill.execution.isolation.host import Host
-from shapmill.execution.isolation.measures import Isolation
-from shapmill.execution.observation.observations import Observations
-from shapmill.execution.observation.observer import Observer
 from shapmill.execution.runner import DELIVERY_SECONDS, Deliver, Delivery, Results, Wish, stretches
-from shapmill.execution.simulator.caller import Job, Outcome, SimulationFailedError
-from shapmill.execution.simulator.here import loading, printing_to_stderr, surroundings_of
-from shapmill.execution.simulator.restoring import Restoration
+from shapmill.simulators.caller import Job, Outcome, SimulationFailedError
+from shapmill.simulators.here import loading, printing_to_stderr, surroundings_of
+from shapmill.simulators.isolation.host import Host
+from shapmill.simulators.isolation.measures import Isolation
+from shapmill.simulators.observation.observations import Observations
+from shapmill.simulators.observation.observer import Observer
+from shapmill.simulators.restoring import Restoration
 
 
 class InProcessRunner:

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 from shapmill.core.plan import Plan
 from shapmill.core.tasks import Rows, Tasks
-from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.pace import Pace
 from shapmill.execution.progress import Progress
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.runner import Deliver, Delivery, Results, Runner, Wish
+from shapmill.simulators.isolation.measures import Isolation
 
 # Given the most tasks that there will be, so that a small job starts few workers.
 OpenRunner = Callable[[Deliver, int], AbstractContextManager[Runner]]

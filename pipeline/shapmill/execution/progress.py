@@ -3,20 +3,16 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
+from shapmill.core.messages import say
 from shapmill.core.tasks import Rows
 from shapmill.core.units import counted, format_seconds
 
 _FIRST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 2.0, 300.0
 _LONGEST_NOTE_GAP_SECONDS = 60.0
-
-
-def say(message: str) -> None:
-    with suppress(OSError):  # a closed terminal is no reason to stop a week's run
-        print(message, file=sys.stderr, flush=True)
 
 
 class Progress:

@@ -22,9 +22,9 @@ from shapmill.core.mixer import Mixer
 from shapmill.core.outputs import Layout, Output
 from shapmill.core.table import VALUES_A_BLOCK, Table
 from shapmill.core.tasks import Failure, Rows, Status, Tasks
-from shapmill.execution.observation.evidence import Evidence
 from shapmill.execution.runner import Results, Stretch
-from shapmill.execution.simulator.returns import not_a_number
+from shapmill.simulators.observation.evidence import Evidence
+from shapmill.simulators.returns import not_a_number
 from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 

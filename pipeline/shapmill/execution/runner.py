@@ -10,9 +10,9 @@ import numpy as np
 from shapmill.core.arrays import Floats, Ints
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Diagnostics, Failure, Tasks
-from shapmill.execution.isolation.measures import Isolation
-from shapmill.execution.observation.observations import Observations
-from shapmill.execution.simulator.caller import Outcome
+from shapmill.simulators.caller import Outcome
+from shapmill.simulators.isolation.measures import Isolation
+from shapmill.simulators.observation.observations import Observations
 
 # The longest that a finished simulation waits before it is sent on its way to the store.
 DELIVERY_SECONDS = 0.2

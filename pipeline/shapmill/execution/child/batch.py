@@ -12,10 +12,10 @@ from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import format_seconds
 from shapmill.execution.child.endings import describe_death
 from shapmill.execution.child.process import Child, Shipment
-from shapmill.execution.isolation.measures import Isolation
-from shapmill.execution.observation.observations import Observations
 from shapmill.execution.runner import DELIVERY_SECONDS, Results, stretches
-from shapmill.execution.simulator.caller import Outcome
+from shapmill.simulators.caller import Outcome
+from shapmill.simulators.isolation.measures import Isolation
+from shapmill.simulators.observation.observations import Observations
 
 # A batch system ends a job by signalling all its processes. If the worker is gone within this
 # time, the child's death is never reported, and so never counts as the simulation's failure.

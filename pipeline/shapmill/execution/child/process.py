@@ -17,16 +17,16 @@ import psutil
 from shapmill.core.tasks import Failure, Status
 from shapmill.execution.child.channel import Inbox, send, tail
 from shapmill.execution.child.endings import users_stack
-from shapmill.execution.child.lifeline import MARK, kill_marked, kill_tree
-from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.restoring import pack_with_memory
-from shapmill.execution.simulator.simulator import Limits
+from shapmill.execution.child.watchdog import MARK, kill_marked, kill_tree
+from shapmill.simulators.caller import Job
+from shapmill.simulators.restoring import pack_with_memory
+from shapmill.simulators.simulator import Limits
 
 # The watcher forks before numpy is imported, while the process is small and has one thread.
 _PROGRAM = """
 import sys
 lifeline, *descriptors = map(int, sys.argv[1:])
-from shapmill.execution.child.lifeline import watch
+from shapmill.execution.child.watchdog import watch
 watch(lifeline)
 from shapmill.execution.child.serve import serve
 serve(*descriptors)

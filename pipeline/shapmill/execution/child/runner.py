@@ -8,9 +8,9 @@ from shapmill.core.errors import InputError
 from shapmill.core.tasks import Tasks
 from shapmill.execution.child.batch import Batch
 from shapmill.execution.child.process import Child, Shipment
-from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.runner import Deliver, Delivery, Wish
-from shapmill.execution.simulator.caller import Job
+from shapmill.simulators.caller import Job
+from shapmill.simulators.isolation.measures import Isolation
 
 
 class ChildRunner:

@@ -17,12 +17,12 @@ from shapmill.core.errors import InputError
 from shapmill.core.tasks import Diagnostics, Failure, Tasks
 from shapmill.execution.child.channel import Inbox, send, tail
 from shapmill.execution.child.endings import users_stack
-from shapmill.execution.isolation.folders import PrivateFolder
-from shapmill.execution.isolation.host import Host
-from shapmill.execution.isolation.measures import Isolation
-from shapmill.execution.observation import audit
-from shapmill.execution.observation.observer import Observer
-from shapmill.execution.simulator.caller import Outcome, load_error, printed_warnings
+from shapmill.simulators.caller import Outcome, load_error, printed_warnings
+from shapmill.simulators.isolation.folders import PrivateFolder
+from shapmill.simulators.isolation.host import Host
+from shapmill.simulators.isolation.measures import Isolation
+from shapmill.simulators.observation import audit
+from shapmill.simulators.observation.observer import Observer
 
 # A driver killed while using a shared cluster cannot say that it is done.
 _IDLE_SECONDS = 3600

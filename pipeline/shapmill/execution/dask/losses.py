@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from shapmill.core.errors import RunError, listing
 from shapmill.core.masks import ints_from_words
+from shapmill.core.messages import say
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import counted
-from shapmill.execution.progress import say
 from shapmill.execution.runner import Delivery, Results, stretches
-from shapmill.execution.simulator.caller import Outcome
+from shapmill.simulators.caller import Outcome
 
 _MOST_LOCAL_DEATHS = 3
 _MOST_SET_ASIDE = 20

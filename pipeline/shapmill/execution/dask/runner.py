@@ -20,14 +20,14 @@ from shapmill.core.errors import InputError, ShapmillError
 from shapmill.core.tasks import Tasks
 from shapmill.execution.child.batch import Update
 from shapmill.execution.child.process import Shipment
-from shapmill.execution.dask.census import Census
 from shapmill.execution.dask.fleet import Fleet
 from shapmill.execution.dask.losses import Cause, Losses
 from shapmill.execution.dask.places import Durations, Place, Places
 from shapmill.execution.dask.task import end_run, run_batch
-from shapmill.execution.isolation.measures import Isolation
+from shapmill.execution.dask.worker_poll import Census
 from shapmill.execution.runner import Deliver, Delivery, Results, Wish
-from shapmill.execution.simulator.caller import Job
+from shapmill.simulators.caller import Job
+from shapmill.simulators.isolation.measures import Isolation
 
 _STOP_SECONDS = 3
 _SPARE_SECONDS = 10  # for which a worker must be needless before its job is given back

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from shapmill.core.errors import InputError
-from shapmill.execution.progress import say
+from shapmill.core.messages import say
 
 if TYPE_CHECKING:
     from distributed import Client, Scheduler, Security

@@ -13,7 +13,7 @@ from shapmill.core.tasks import Tasks
 from shapmill.execution.child.batch import Batch, Update
 from shapmill.execution.child.channel import packed, send
 from shapmill.execution.child.process import Child, Shipment
-from shapmill.execution.isolation.measures import Isolation
+from shapmill.simulators.isolation.measures import Isolation
 
 
 @dataclass

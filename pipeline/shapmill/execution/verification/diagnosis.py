@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shapmill.core.errors import listing
-from shapmill.execution.isolation.measures import USED, Isolation
-from shapmill.execution.observation.evidence import Evidence
-from shapmill.execution.observation.observations import DRAWS
 from shapmill.execution.verification.doubt import (
     DoubtError,
     HasChanged,
@@ -19,6 +16,9 @@ from shapmill.execution.verification.doubt import (
 from shapmill.execution.verification.probes import Probe
 from shapmill.execution.verification.reruns import Rerun, Reruns
 from shapmill.execution.verification.sample import Known
+from shapmill.simulators.isolation.measures import USED, Isolation
+from shapmill.simulators.observation.evidence import Evidence
+from shapmill.simulators.observation.observations import DRAWS
 
 _SHARED_FILES = (
     "Calls may be sharing a file by its absolute path, or something that the simulator reads may "

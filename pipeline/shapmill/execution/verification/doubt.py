@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shapmill.core.errors import RunError
-from shapmill.execution.isolation.measures import Isolation
+from shapmill.simulators.isolation.measures import Isolation
 
 
 class UnrepeatableError(RunError):

@@ -6,12 +6,12 @@ from typing import Any
 
 from shapmill.execution.early_stop import describe
 from shapmill.execution.recorder import Recorder
-from shapmill.execution.simulator.caller import Job
 from shapmill.execution.verification.agreement import Agreement, are_same
 from shapmill.execution.verification.diagnosis import Diagnosis
 from shapmill.execution.verification.doubt import HasChanged, Randomness
 from shapmill.execution.verification.probes import Probe
 from shapmill.execution.verification.reruns import Rerun, Reruns
+from shapmill.simulators.caller import Job
 from shapmill.store.manifest import Verification
 
 

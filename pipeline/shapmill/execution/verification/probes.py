@@ -10,11 +10,11 @@ import numpy as np
 from shapmill.core.arrays import Ints
 from shapmill.core.masks import ints_from_words, members_from_words
 from shapmill.core.table import Table
-from shapmill.execution.observation.evidence import Evidence
-from shapmill.execution.observation.readers import EVERYONE, are_among
 from shapmill.execution.verification.allowance import LEAST, MOST, allowance, are_cheap
 from shapmill.execution.verification.sample import Known
 from shapmill.execution.verification.suspects import suspects
+from shapmill.simulators.observation.evidence import Evidence
+from shapmill.simulators.observation.readers import EVERYONE, are_among
 
 _LEAST_FOR_AN_EDIT = 4  # where reruns are cheap, since the endpoints say nothing of the mixes
 _MOST_CONSIDERED = 4096

@@ -10,13 +10,13 @@ from shapmill.core.masks import ints_from_words
 from shapmill.core.mixer import Mixer
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Failure, Rows
-from shapmill.execution.isolation.measures import Isolation
 from shapmill.execution.loop import Loop, Request
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.runner import Results
 from shapmill.execution.verification.agreement import Agreement, agreement, are_same
 from shapmill.execution.verification.probes import Probe
 from shapmill.execution.verification.sample import Known, Sample
+from shapmill.simulators.isolation.measures import Isolation
 
 _LEAST_SHARE_TIMED = 0.5
 _PATIENCE_TIMES, _PATIENCE_SECONDS = 3, 2.0  # of the longest call, and more

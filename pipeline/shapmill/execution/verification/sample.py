@@ -8,8 +8,8 @@ import numpy as np
 from shapmill.core.arrays import Floats
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
-from shapmill.execution.isolation.measures import USED
 from shapmill.execution.runner import Results
+from shapmill.simulators.isolation.measures import USED
 
 _MOST_ROWS, _MOST_VALUES = 256, 2**22
 _MOST_PROCESSES = 512

@@ -12,8 +12,8 @@ import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.core.masks import members_from_words
-from shapmill.execution.isolation.measures import CHANGED, DREW, FORKED, USED
 from shapmill.execution.verification.sample import Known
+from shapmill.simulators.isolation.measures import CHANGED, DREW, FORKED, USED
 
 _MOST_GROUPS, _MOST_KEYS = 16, 64
 # The weight of each kind of fault, which its ways share.

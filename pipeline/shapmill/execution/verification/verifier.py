@@ -14,16 +14,9 @@ from shapmill.core.arrays import Ints
 from shapmill.core.errors import RunError
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
-from shapmill.execution.isolation.measures import CHANGED, FORKED, USED
 from shapmill.execution.loop import Loop
-from shapmill.execution.observation.contents import MISSING
-from shapmill.execution.observation.fingerprint import FILE, Change
-from shapmill.execution.observation.observations import DRAWS
-from shapmill.execution.observation.readers import EVERYONE
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.runner import Results
-from shapmill.execution.simulator.caller import Job
-from shapmill.execution.simulator.objects import GivenFunction
 from shapmill.execution.verification.allowance import EARLY_FROM, LEAST, MOST, SHARE, allowance
 from shapmill.execution.verification.diagnosis import collision, untestable_state
 from shapmill.execution.verification.doubt import HasChanged
@@ -31,6 +24,13 @@ from shapmill.execution.verification.judge import Judge
 from shapmill.execution.verification.probes import Probe, after_a_run, after_changes, extremes
 from shapmill.execution.verification.reruns import Reruns
 from shapmill.execution.verification.sample import Known, Sample, known_rows, rows_that_fit
+from shapmill.simulators.caller import Job
+from shapmill.simulators.isolation.measures import CHANGED, FORKED, USED
+from shapmill.simulators.objects import GivenFunction
+from shapmill.simulators.observation.contents import MISSING
+from shapmill.simulators.observation.fingerprint import FILE, Change
+from shapmill.simulators.observation.observations import DRAWS
+from shapmill.simulators.observation.readers import EVERYONE
 
 _EARLY_AFTER = 8  # results, which give a gap something to be judged against
 _EARLIER_ROWS = 32  # read from each end of the stored ones

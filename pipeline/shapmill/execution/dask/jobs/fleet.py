@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager
 from distributed import Client, Security
 
 from shapmill.core.errors import InputError
+from shapmill.core.messages import say
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.dask.fleet import Fleet
+from shapmill.execution.dask.jobs.autoscaler import Keeper
 from shapmill.execution.dask.jobs.folder import PREFIX, RunFolder, abandoned_folders, run_folder
 from shapmill.execution.dask.jobs.janitor import clear_up, janitor
-from shapmill.execution.dask.jobs.keeper import Keeper
-from shapmill.execution.dask.jobs.roster import Roster
 from shapmill.execution.dask.jobs.script import JobMaker
 from shapmill.execution.dask.jobs.settings import JobSettings
+from shapmill.execution.dask.jobs.worker_registry import Roster
 from shapmill.execution.dask.scheduler import own_scheduler
-from shapmill.execution.progress import say
 
 _ROUND_SECONDS = 0.25
 

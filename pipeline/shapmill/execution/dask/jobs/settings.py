@@ -16,7 +16,7 @@ from shapmill.core.units import counted, parse_bytes
 from shapmill.execution.dask.jobs.jobqueue import Job
 from shapmill.execution.dask.jobs.kinds import KINDS, LOCAL, Kind
 from shapmill.execution.dask.scheduler import LOOPBACK, usable_cores
-from shapmill.execution.simulator.simulator import Limits
+from shapmill.simulators.simulator import Limits
 
 _OWN_KEYS = ("kind", "jobs", "dashboard", "scheduler_options", "shared_temp_directory", "walltime")
 _NOT_FOR_USERS = {"scheduler", "name"}
