@@ -6,7 +6,7 @@ from math import factorial
 import numpy as np
 import pytest
 
-from shapmill.core.decomposition import VALUES_IN_CACHE
+from shapmill.core.arrays import VALUES_IN_CACHE
 from shapmill.games.measures import measures
 
 

@@ -12,7 +12,6 @@ from shapmill.core.tasks import Failure
 
 Standing = Literal["exact", "partial", "infeasible"]
 
-VALUES_IN_CACHE = 2**16  # a piece this large is passed over again and again at little cost
 MOST_SUGGESTED = 10_000  # cells or labels, among which a mistyped one is looked for
 
 
@@ -56,6 +55,7 @@ class Attribution:
     measures: Mapping[str, Floats] = field(default_factory=dict)
     measure_intervals: Mapping[str, Floats] = field(default_factory=dict)
     interactions: Floats | None = None  # (top groups, top groups, *shape); NaN on the diagonal
+    interaction_intervals: Floats | None = None  # (top groups, top groups, 2, *shape)
     is_too_large_for_detail: bool = False  # which is why it has no measures or interactions
     convergence: Convergence | None = None
     notes: tuple[str, ...] = ()  # whole sentences: diagnostics, conflicts, what is settled
@@ -82,21 +82,7 @@ class Decomposition:
     provenance: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     warned: int = 0  # of the simulations that returned
-
-
-def pieces(width: int, height: int, least: int = 1) -> list[slice]:
-    """The columns of an array, in runs of at least `least` that otherwise fit in the cache."""
-    step = max(least, VALUES_IN_CACHE // height)
-    return [slice(start, start + step) for start in range(0, width, step)]
-
-
-def anywhere(test: Callable[[Floats], Bools], array: Floats) -> bool:
-    """`test(array).any()`, without a temporary as large as the array."""
-    if array.size <= VALUES_IN_CACHE:
-        return bool(test(array).any())
-    runs = np.nditer(array, ["external_loop", "buffered"], buffersize=VALUES_IN_CACHE)
-    return any(test(np.asarray(run)).any() for run in runs)
-
-
-def is_blank(array: Floats) -> bool:
-    return not anywhere(lambda run: ~np.isnan(run), array)
+    orders: str = ""  # a sentence on which orders the values average over
+    has_rules: bool = False  # which restrict those orders beyond keeping nests together
+    chained: tuple[Attribution, ...] = ()  # the sums over consecutive comparisons
+    lead: str = ""  # where failures follow a pattern: how to get a report that avoids them

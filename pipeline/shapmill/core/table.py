@@ -148,6 +148,18 @@ def distinct_rows(keys: Words) -> tuple[Ints, Ints]:
     return order[starts], which
 
 
+def places_of(wanted: Words, among: Words) -> Ints:
+    """Where each wanted row is among some distinct ones, or -1."""
+    room = 4 * (len(wanted) + len(among))
+    if wanted.shape[1] == 1 and max(wanted.max(initial=0), among.max(initial=0)) < room:
+        keys = np.concatenate([among, wanted])[:, 0].astype(np.int64)
+    else:
+        keys = distinct_rows(np.concatenate([among, wanted]))[1]
+    places = np.full(keys.max(initial=0) + 1, -1)
+    places[keys[: len(among)]] = np.arange(len(among))
+    return places[keys[len(among) :]]
+
+
 def _is_last(tasks: Tasks) -> Bools:
     return first_appearances(tasks[::-1], after=tasks[:0])[::-1]
 

@@ -31,6 +31,7 @@ _SUMMARIES: dict[str, np.ufunc] = {
     "max": np.maximum,
 }
 _LONGEST = 1000
+_MOST_OPERATIONS = 250  # each takes two of the thousand nested calls that Python allows
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,16 @@ class Term:
         return Term(lambda cells: self.read(slice(start + cells.start, start + cells.stop)), axes)
 
 
+@dataclass(frozen=True)
+class Source:
+    """The outputs that a formula is worked out from."""
+
+    layout: Layout
+    read: Callable[[slice], Floats]
+    block_width: int
+    is_needed: Bools  # (rows, 1): whether it is an error for the formula to have no value there
+
+
 class UndefinedError(Exception):
     """An operation made no number from numbers, in the given row."""
 
@@ -71,46 +82,50 @@ class Formula:
             raise self._error("is not a formula") from error
         if len(text) > _LONGEST:
             raise self._error(f"is longer than {_LONGEST} characters")
+        operations = (isinstance(node, ast.BinOp | ast.UnaryOp) for node in ast.walk(self._tree))
+        if sum(operations) > _MOST_OPERATIONS:
+            raise self._error(f"has more than {_MOST_OPERATIONS} operations")
 
     def output(self, layout: Layout) -> Output:
         if self.name in layout.columns:
             raise InputError(f"There is already an output {self.name!r}. Rename the derived one.")
-        return Output(self.name, self.term(layout, lambda _: np.empty((0, 0)), 1).axes)
+        nothing = Source(layout, lambda _: np.empty((0, 0)), 1, np.empty((0, 1), dtype=np.bool_))
+        return Output(self.name, self.term(nothing).axes)
 
-    def term(self, layout: Layout, read: Callable[[slice], Floats], block_width: int) -> Term:
+    def term(self, source: Source) -> Term:
         """Names and shapes are checked now. Reading the term may raise an UndefinedError."""
-        outputs = {output.name: output for output in layout.outputs}
+        return self._term(self._tree, source).remembered()
 
-        def look_up(name: str) -> Term:
-            if name not in outputs:
-                raise InputError(
-                    f"Derived output {self.name!r} uses {name!r}, which is no output. "
-                    + suggest(name, outputs)
-                )
-            return Term(read).part(layout.columns[name].start, outputs[name].axes)
+    def _output_named(self, name: str, source: Source) -> Term:
+        layout = source.layout
+        if name not in layout.columns:
+            raise InputError(
+                f"Derived output {self.name!r} uses {name!r}, which is no output. "
+                + suggest(name, layout.columns)
+            )
+        axes = next(output.axes for output in layout.outputs if output.name == name)
+        return Term(source.read).part(layout.columns[name].start, axes)
 
-        return self._term(self._tree, look_up, block_width).remembered()
-
-    def _term(self, node: ast.expr, look_up: Callable[[str], Term], block_width: int) -> Term:
-        term = partial(self._term, look_up=look_up, block_width=block_width)
+    def _term(self, node: ast.expr, source: Source) -> Term:
+        term, apply = partial(self._term, source=source), partial(self._apply, source.is_needed)
         match node:
             case ast.Name(id=name) | ast.Constant(value=str(name)):
-                return look_up(name)
+                return self._output_named(name, source)
             case ast.Constant(value=int(number) | float(number)):
                 return Term(lambda _: np.full((1, 1), float(number)))
             case ast.UnaryOp(op=operator, operand=operand) if type(operator) in _OPERATORS:
-                return self._apply(_OPERATORS[type(operator)], term(operand))
+                return apply(_OPERATORS[type(operator)], term(operand))
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
-                return self._apply(_OPERATORS[type(operator)], term(left), term(right))
+                return apply(_OPERATORS[type(operator)], term(left), term(right))
             case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]) if name in _FUNCTIONS:
-                return self._apply(_FUNCTIONS[name], term(inner))
+                return apply(_FUNCTIONS[name], term(inner))
             case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]) if name in _SUMMARIES:
-                return _summary(name, term(inner), block_width)
+                return _summary(name, term(inner), source.block_width)
             case ast.Subscript(value=array, slice=ast.Constant(value=label)):
                 return self._select(term(array), label)
         raise self._error(f"cannot use `{ast.unparse(node)}`")
 
-    def _apply(self, operation: np.ufunc, *terms: Term) -> Term:
+    def _apply(self, is_needed: Bools, operation: np.ufunc, *terms: Term) -> Term:
         arrays = [term.axes for term in terms if term.axes]
         if len({tuple(axis.labels for axis in axes) for axes in arrays}) > 1:
             raise InputError(
@@ -122,7 +137,7 @@ class Formula:
             operands = []
             for term in inputs:  # a comprehension would double the depth of a long formula's calls
                 operands.append(term.read(cells))
-            return _checked(operation, np.broadcast_arrays(*operands))
+            return _checked(operation, np.broadcast_arrays(*operands), is_needed)
 
         return Term(read, arrays[0] if arrays else ())
 
@@ -143,17 +158,19 @@ class Formula:
         )
 
 
-def _checked(operation: np.ufunc, operands: Sequence[Floats]) -> Floats:
+def _checked(operation: np.ufunc, operands: Sequence[Floats], is_needed: Bools) -> Floats:
     with np.errstate(all="ignore"):
         values: Floats = operation(*operands)
     broken: Bools = ~np.isfinite(values)
     for operand in operands if broken.any() else ():
         broken &= np.isfinite(operand)
-    if broken.any():
-        row, cell = np.unravel_index(broken.argmax(), broken.shape)
-        shown = ", ".join(f"{operand[row, cell]:g}" for operand in operands)
-        raise UndefinedError(int(row), f"{operation.__name__}({shown})")
-    return values
+    if not broken.any():
+        return values
+    if len(faults := np.argwhere(broken & is_needed)):
+        row, cell = faults[0].tolist()
+        shown = ", ".join(f"{operand[row % len(operand), cell]:g}" for operand in operands)
+        raise UndefinedError(row, f"{operation.__name__}({shown})")
+    return np.where(broken, np.nan, values)
 
 
 def _summary(name: str, array: Term, block_width: int) -> Term:

@@ -57,6 +57,30 @@ def unseen_regions(members: Bools, known: Bools) -> list[Region]:
     return regions
 
 
+def simple_regions(members: Bools, known: Bools, is_complete: bool) -> list[Region]:
+    """The same for regions with one group, and perhaps without another.
+
+    In a complete table they need not beat chance, since they have been searched through.
+    """
+    if known.all() or not known.any():
+        return []
+    n_groups, unexplained, regions = members.shape[1], ~known, []
+    least = 1 if is_complete else (2 * math.log(n_groups) + 3) / -math.log(1 - known.mean())
+    has, lacks = members.T.astype(np.float32), np.column_stack([np.ones_like(known), ~members])
+    is_unseen = has[:, known] @ lacks[known] == 0
+    while (counts := has[:, unexplained] @ lacks[unexplained] * is_unseen).max() >= least:
+        inside, outside = map(int, np.unravel_index(counts.argmax(), counts.shape))
+        without = (outside - 1,) * (outside > 0)
+        regions.append(Region((inside,), without, range(n_groups + 1), int(counts.max())))
+        unexplained &= ~regions[-1].holds(members)
+    return regions
+
+
+def in_any(regions: Sequence[Region], members: Bools) -> Bools:
+    nowhere = np.zeros(len(members), dtype=np.bool_)
+    return np.asarray(np.any([nowhere, *(region.holds(members) for region in regions)], axis=0))
+
+
 def _separating_conditions(failed: Bools, known: Bools) -> list[int]:
     """Conditions that keep many failed rows and shed the known ones, by Quinlan's FOIL gain."""
     chosen: list[int] = []

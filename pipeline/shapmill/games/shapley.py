@@ -1,10 +1,14 @@
-"""Shapley values of a full table."""
+"""Shapley's weights, on a full table whose row is the mask."""
 
 import math
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Bools, Floats, Ints, Words
+
+
+def every_coalition(n_groups: int) -> Words:
+    return np.arange(1 << n_groups, dtype=np.uint64)[:, None]
 
 
 def size_weights(n_groups: int) -> Floats:
@@ -17,20 +21,21 @@ def step_weights(n_groups: int) -> Floats:
     return size_weights(n_groups)[np.bitwise_count(np.arange(1 << (n_groups - 1)))]
 
 
-def steps(levels: Floats, group: int) -> Floats:
-    """g(S + i) - g(S) for each S without i. The first axis of `levels` is the mask."""
-    pairs = levels.reshape(-1, 2, 1 << group, *levels.shape[1:])
-    return (pairs[:, 1] - pairs[:, 0]).reshape(-1, *levels.shape[1:])
+def steps(levels: Floats, group: int, before: Floats | None = None) -> Floats:
+    """g(S + i) - g(S) for each S without i, with g(S) taken from `before` if that is given."""
+    shape = (-1, 2, 1 << group, *levels.shape[1:])
+    starts = (levels if before is None else before).reshape(shape)[:, 0]
+    return (levels.reshape(shape)[:, 1] - starts).reshape(-1, *levels.shape[1:])
 
 
-def shapley_values(levels: Floats) -> Floats:
-    """phi_i = sum over S without i of w(|S|) (g(S + i) - g(S)), shaped (groups, ...).
+def subset_coefficients(members: Bools, subsets: Ints) -> Floats:
+    """The weight of each coalition in the Shapley interaction of each subset of k groups.
 
-    Differencing comes first, so a large level costs no digits and a null group gets exactly 0.
+    It is (-1)^(k - t) w(|S| - t), where S holds t of them, and w is for n - k + 1 groups.
+    The interaction of one group is its value.
     """
-    n_groups = len(levels).bit_length() - 1
-    weights = step_weights(n_groups)
-    # einsum, unlike a threaded BLAS, gives the same bits whatever the number of cores.
-    return np.stack(
-        [np.einsum("s,s...->...", weights, steps(levels, group)) for group in range(n_groups)]
-    )
+    order = subsets.shape[1]
+    weights = size_weights(members.shape[1] - order + 1)
+    held = members[:, subsets].sum(axis=2)
+    signs = 1 - 2 * ((order - held) % 2)
+    return np.asarray(signs * weights[members.sum(axis=1, keepdims=True) - held])

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from shapmill.core.arrays import Floats
-from shapmill.core.decomposition import is_blank
+from shapmill.core.arrays import is_blank
 from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.core.plan import Design

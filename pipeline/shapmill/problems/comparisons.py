@@ -1,24 +1,27 @@
 """Each pair of parameter sets is a game of its own, played on the study's shared simulations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapmill.core.arrays import Ints, Words
+from shapmill.core.arrays import Bools, Ints, Words
 from shapmill.core.encoding import decode, encode, has_opaque
-from shapmill.core.errors import InputError, suggest
+from shapmill.core.errors import InputError
 from shapmill.core.masks import (
+    ints_from_words,
+    words_from_ints,
     members_from_ints,
     members_from_words,
     words_from_members,
 )
 from shapmill.core.mixer import Parameters
 from shapmill.problems.grouping import Grouping
+from shapmill.problems.orders import Orders
 from shapmill.problems.parameters import Path, value_at
 from shapmill.problems.spec import Spec
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison:
     """Maps a game's coalitions to stored masks and back.
 
@@ -26,10 +29,20 @@ class Comparison:
     """
 
     label: str
-    grouping: Grouping
+    orders: Orders
     start: int  # the stored mask of the empty coalition
     flips: tuple[int, ...]  # the stored bits that change when each group switches
     n_bits: int
+    needs: tuple[tuple[int, int], ...] = ()  # a group, and the mask of those that it comes after
+    stored_as: "Comparison | None" = None  # if its groups have been joined, held or ordered since
+
+    @property
+    def finest(self) -> "Comparison":
+        return self.stored_as or self
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.orders.hierarchy.grouping
 
     @property
     def names(self) -> list[str]:
@@ -71,16 +84,20 @@ class Comparison:
         belongs = np.flatnonzero(~moved.any(axis=1))
         return belongs, words_from_members(members[belongs])
 
-    def regrouped(self, coarser: Grouping, original: Grouping) -> "Comparison":
-        """The same pair of sets, with each new group made of some of the original ones."""
-        flips = dict(zip(self.names, self.flips, strict=True))
-        joined = {
-            name: sum(flips.get(leaf, 0) for leaf in leaves)
-            for name, leaves in _leaves_joined(coarser, original).items()
-        }
-        moving = {name: flip for name, flip in joined.items() if flip}
-        kept = coarser.keeping(moving)
-        return Comparison(self.label, kept, self.start, tuple(moving.values()), self.n_bits)
+    def makes_sense(self, coalitions: Words) -> Bools:
+        """Whether each obeys [after]. One that does not may have no meaningful result."""
+        obeys = np.ones(len(coalitions), dtype=np.bool_)
+        for group, earlier in self.needs:
+            bit, needed = words_from_ints([1 << group, earlier], self.n_groups)
+            obeys &= ~(coalitions & bit).any(axis=1) | (coalitions & needed == needed).all(axis=1)
+        return obeys
+
+    def within(self, wider: "Comparison") -> "Comparison":
+        """This game, with the coalitions of a wider one in the place of stored masks."""
+        stored = words_from_ints([self.start, *(self.start ^ f for f in self.flips)], self.n_bits)
+        start, *ends = ints_from_words(wider.coalitions(stored)[1])
+        flips = tuple(start ^ end for end in ends)
+        return replace(self, start=start, flips=flips, n_bits=wider.n_groups, stored_as=None)
 
 
 def comparisons(spec: Spec) -> list[Comparison]:
@@ -91,9 +108,9 @@ def comparisons(spec: Spec) -> list[Comparison]:
         flips = {name: before ^ after for name, before, after in pairs if before != after}
         if not flips:
             raise InputError(f"{first!r} and {second!r} are equal, so there is nothing to compare.")
-        grouping, start = spec.grouping.keeping(flips), sum(positions[first])
+        orders, start = Orders.of(spec.grouping.keeping(flips)), sum(positions[first])
         found.append(
-            Comparison(f"{first} → {second}", grouping, start, tuple(flips.values()), spec.n_bits)
+            Comparison(f"{first} → {second}", orders, start, tuple(flips.values()), spec.n_bits)
         )
     return found
 
@@ -135,27 +152,3 @@ def _is_unchanged(
         if repr(first) != repr(second) or (is_listed and has_opaque(decode(first))):
             return False
     return True
-
-
-def _leaves_joined(coarser: Grouping, original: Grouping) -> dict[str, list[str]]:
-    """The original innermost groups in each new one, which lists groups or their parameters."""
-    parts = {group.name: original.leaves_under(group.name) for group in original.groups}
-    homes = {member: leaf for leaf, members in original.leaves.items() for member in members}
-    owners: dict[str, str] = {}
-    for name, members in coarser.leaves.items():
-        for member in members:
-            if member not in parts and member not in homes:
-                raise InputError(
-                    f"Group {name!r} names {member!r}, which is no group or parameter of the "
-                    f"study. {suggest(member, parts | homes)}"
-                )
-            for leaf in parts.get(member) or [homes[member]]:
-                if owners.setdefault(leaf, name) != name:
-                    raise InputError(
-                        f"{leaf!r} is in both {owners[leaf]!r} and {name!r}. Stored results can "
-                        "only be joined; to split a group, run the new study with --reuse."
-                    )
-    for leaf in original.leaves:
-        if leaf not in owners:
-            raise InputError(f"{leaf!r} is in none of the new groups. Add it to one.")
-    return {name: [leaf for leaf in owners if owners[leaf] == name] for name in coarser.leaves}

@@ -10,7 +10,6 @@ from shapmill.core.errors import InputError
 from shapmill.core.masks import MAX_GROUPS
 
 Tree: TypeAlias = "dict[str, list[str] | Tree]"
-Nest: TypeAlias = "int | tuple[Nest, ...]"  # a leaf is the number of its bit in a mask
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,6 @@ class Grouping:
     @property
     def is_nested(self) -> bool:
         return len(self.groups) > len(self.leaves)
-
-    @property
-    def nest(self) -> tuple[Nest, ...]:
-        """The tree with each innermost group replaced by its bit."""
-        bits = {name: bit for bit, name in enumerate(self.leaves)}
-
-        def shape(tree: Tree) -> tuple[Nest, ...]:
-            return tuple(bits[k] if isinstance(v, list) else shape(v) for k, v in tree.items())
-
-        return shape(self.tree)
 
     def leaves_under(self, name: str) -> list[str]:
         inner = next(inner for group, inner in _walk(self.tree, None) if group.name == name)

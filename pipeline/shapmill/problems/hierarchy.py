@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from shapmill.core.arrays import Bools, Floats, Ints
+from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.masks import words_from_members
 from shapmill.problems.grouping import Grouping
 
 
@@ -44,6 +45,10 @@ class Hierarchy:
             if parent is not None:
                 members[parent] = members[rows].any(axis=0)
         return members
+
+    @cached_property
+    def masks(self) -> Words:
+        return words_from_members(self.members)
 
     @cached_property
     def sizes(self) -> Ints:

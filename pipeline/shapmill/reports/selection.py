@@ -6,15 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from shapmill.core.arrays import Floats
-from shapmill.core.decomposition import (
-    MOST_SUGGESTED,
-    Attribution,
-    Convergence,
-    Decomposition,
-    Group,
-    anywhere,
-    pieces,
-)
+from shapmill.core.arrays import anywhere, pieces
+from shapmill.core.decomposition import MOST_SUGGESTED, Attribution, Convergence, Decomposition, Group
 from shapmill.core.errors import InputError, listing, suggest
 from shapmill.core.outputs import Axis, Label, Output
 

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from shapmill.core.arrays import Floats
-from shapmill.core.decomposition import Attribution, Decomposition, anywhere, is_blank
+from shapmill.core.arrays import anywhere, is_blank
+from shapmill.core.decomposition import Attribution, Decomposition
 from shapmill.reports import wording
 from shapmill.reports.by_cell import Cell, by_cell
 from shapmill.reports.digits import Digits

@@ -2,8 +2,9 @@
 
 import math
 from bisect import bisect
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Literal
 
@@ -37,6 +38,12 @@ class Constraint:
         on_levels = changes | {0: -math.fsum(changes.values())}
         return cls({mask: weight for mask, weight in on_levels.items() if weight}, limit, text)
 
+    def among(self, groups: Sequence[int]) -> "Constraint":
+        weights: dict[int, float] = defaultdict(float)
+        for mask, weight in self.weights.items():
+            weights[sum((mask >> group & 1) << bit for bit, group in enumerate(groups))] += weight
+        return Constraint.on_changes(weights, self.limit, self.text)
+
     @property
     def size(self) -> float:
         """The factor by which it magnifies an error in the levels."""
@@ -56,6 +63,13 @@ class Assumptions:
     def __bool__(self) -> bool:
         spans = (*self.steps, self.range)
         return bool(self.shape or self.constraints) or any(span != OPEN for span in spans)
+
+    def among(self, groups: Sequence[int]) -> "Assumptions":
+        """In a game of only these groups, where switching any other changes nothing."""
+        if len(groups) == len(self.steps):
+            return self
+        constraints = tuple(each.among(groups) for each in self.constraints)
+        return replace(self, steps=tuple(self.steps[g] for g in groups), constraints=constraints)
 
     @property
     def step_limits(self) -> Floats:
@@ -84,6 +98,11 @@ class Assumed:
 
     def __bool__(self) -> bool:
         return bool(self.common) or any(self.by_name.values())
+
+    def among(self, names: Sequence[str]) -> "Assumed":
+        groups = [self.groups.index(name) for name in names]
+        by_name = {name: each.among(groups) for name, each in self.by_name.items()}
+        return Assumed(tuple(names), self.common.among(groups), by_name, self.lines)
 
     def for_columns(
         self, layout: Layout, columns: Iterable[int] | None = None

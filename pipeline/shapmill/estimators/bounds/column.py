@@ -1,6 +1,7 @@
 """One column's bounds, by the cheapest method that is sharp, or else by one that is valid."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,23 +9,23 @@ import numpy as np
 from shapmill.core.arrays import Floats
 from shapmill.core.masks import MAX_DENSE_GROUPS
 from shapmill.estimators.bounds import conflicts, outer
+from shapmill.estimators.bounds.allowance import Unsolved, check_affordable
 from shapmill.estimators.bounds.assumptions import Assumptions
-from shapmill.estimators.bounds.deadline import Unsolved, seconds_left
-from shapmill.estimators.bounds.envelopes import Residual, closed_form, envelopes, residuals
+from shapmill.estimators.bounds.envelopes import Envelopes, Residual, closed_form, envelopes, residuals
 from shapmill.estimators.bounds.known import Column
-from shapmill.games.shapley import shapley_values
+from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.holding import held_inside
 
 if TYPE_CHECKING:
     from shapmill.estimators.bounds.solver import Programme
 
-MAX_MISSING = 4096  # coalitions, for a solver
-MAX_MISSING_UNDER_SHAPE = 1024
 MAX_NAMED_IN_CONFLICT = 6
+SOLVES_A_MINIMUM_NORM = 3  # in linear programmes' worth of work
 
 
 @dataclass(frozen=True)
 class Finding:
-    limits: Floats  # (groups, 2)
+    limits: Floats  # (figures, 2)
     outer_because: str | None = None
 
 
@@ -32,82 +33,100 @@ class Contradiction(Exception):
     """No game fits both the data and the assumptions. The message names the conflict."""
 
 
-def bound_column(column: Column, assumptions: Assumptions, deadline: float) -> Finding:
-    """`deadline`, on the monotonic clock, ends the wait for a solver."""
-    rest = residuals(column, assumptions)
-    if assumptions:
-        _refute(conflicts.with_range(column, assumptions))
-        _refute(conflicts.with_constraints(column, rest))
-        _refute(conflicts.with_shape(column, assumptions))
-    if not column.missing:
+@dataclass(frozen=True)
+class Problem:
+    column: Column
+    assumptions: Assumptions
+    wanted: Wanted
+    work: float  # that a solver may do
+
+    def bounds(self) -> Finding:
+        column, assumptions, wanted = self.column, self.assumptions, self.wanted
+        if assumptions:
+            _refute(conflicts.with_range(column, assumptions))
+            _refute(conflicts.with_constraints(column, self._rest))
+            _refute(conflicts.with_shape(column, assumptions))
+        if wanted.is_known(column):
+            _refute(conflicts.with_steps(column, assumptions))
+            return Finding(wanted.values.of(wanted.levels(column))[:, None].repeat(2, axis=1))
+        if not assumptions:
+            return Finding(np.tile([-np.inf, np.inf], (len(wanted.blocks), 1)))
+        if column.coalitions.listable and wanted.is_listed:
+            return self._by_envelopes()
         _refute(conflicts.with_steps(column, assumptions))
-        return Finding(shapley_values(column.dense(np.nan))[:, None].repeat(2, axis=1))
-    if not assumptions:
-        return Finding(np.tile([-np.inf, np.inf], (column.coalitions.n_groups, 1)))
-    if column.coalitions.listable:
-        return _bound_listed(column, assumptions, rest, deadline)
-    _refute(conflicts.with_steps(column, assumptions))
-    limits = outer.from_known_steps(column, outer.with_end_steps(column, assumptions))
-    return _outer(column, limits, f"there are more than {MAX_DENSE_GROUPS} groups")
+        tighter = outer.with_end_steps(column, assumptions)
+        if wanted.is_shapley:
+            return self._outer(outer.from_known_steps(column, tighter), self._why_unlisted)
+        return self._outer(outer.from_spans(column, wanted, tighter), self._why_unlisted)
 
+    def minimum_norm(self, limits: Floats) -> Floats:
+        """SMNS of the innermost groups; a nest has the sum of its members'."""
+        if (limits[:, 1] - limits[:, 0] <= self.column.rounding).all():
+            return np.asarray(limits.mean(axis=1))
+        if np.isnan(total := self.wanted.total(self.column)):
+            raise Unsolved("it needs both endpoints")
+        values = self._programme(SOLVES_A_MINIMUM_NORM).minimum_norm(total)
+        # The solver's error must leave them neither outside the limits nor short of the total.
+        return held_inside(values[:, None], limits[..., None], np.array([total]), self.wanted.hierarchy)[:, 0]
 
-def minimum_norm(
-    column: Column, assumptions: Assumptions, limits: Floats, deadline: float
-) -> Floats:
-    """SMNS, moved by no more than the solver's error to lie within `limits` and add up."""
-    lower, upper = limits.T
-    if (upper - lower <= column.rounding).all():
-        return np.asarray(limits.mean(axis=1))
-    if np.isnan(column.total):
-        raise Unsolved("it needs both endpoints")
-    values = _programme(column, assumptions, deadline).minimum_norm(column.total).clip(lower, upper)
-    gap = column.total - values.sum()
-    room = np.minimum(upper - values if gap > 0 else values - lower, abs(gap))
-    return np.asarray(values + gap * room / max(room.sum(), abs(gap)) if gap else values)
+    @cached_property
+    def _rest(self) -> list[Residual]:
+        return residuals(self.column, self.assumptions)
 
+    @property
+    def _why_unlisted(self) -> str:
+        if not self.wanted.has_fixed_orders:
+            return "it is not yet known which orders are feasible"
+        if not self.column.coalitions.listable:
+            return f"there are more than {MAX_DENSE_GROUPS} groups"
+        return "the orders pass through too many coalitions to list"
 
-def _bound_listed(
-    column: Column, assumptions: Assumptions, rest: list[Residual], deadline: float
-) -> Finding:
-    fit = envelopes(column, assumptions, rest)
-    if fit.crossed.any():
-        _refute(conflicts.with_steps(column, assumptions))
-        try:
-            _refute(_joint_conflict(_programme(column, assumptions, deadline)))
-        except Unsolved:
-            raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
-    if not assumptions.shape and all(len(residual.weights) < 2 for residual in rest):
-        return Finding(np.sort(closed_form(fit, assumptions)))
-    tighter = outer.with_end_steps(column, assumptions)
-    fit = envelopes(column, tighter, rest)
-    limits = closed_form(fit, tighter)
-    try:
-        programme = _programme(column, assumptions, deadline)
-        _refute(_joint_conflict(programme))
-        return Finding(np.sort(programme.limits(limits)))
-    except Unsolved as reason:
+    def _by_envelopes(self) -> Finding:
+        column, assumptions, rest = self.column, self.assumptions, self._rest
+        fit = envelopes(column, assumptions, rest)
         if fit.crossed.any():
-            raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
-        return _outer(column, limits, str(reason))
+            _refute(conflicts.with_steps(column, assumptions))
+            try:
+                _refute(_joint_conflict(self._programme(solves=1)))
+            except Unsolved:
+                raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
+        if not assumptions.shape and all(len(residual.weights) < 2 for residual in rest):
+            return Finding(np.sort(self._closed_form(fit, assumptions)))
+        tighter = outer.with_end_steps(column, assumptions)
+        fit = envelopes(column, tighter, rest)
+        limits = self._closed_form(fit, tighter)
+        try:
+            programme = self._programme(solves=1 + limits.size)
+            _refute(_joint_conflict(programme))
+            return Finding(np.sort(programme.limits(limits)))
+        except Unsolved as reason:
+            if fit.crossed.any():
+                raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
+            return self._outer(limits, str(reason))
 
+    def _closed_form(self, fit: Envelopes, assumptions: Assumptions) -> Floats:
+        least, greatest = map(self.wanted.of_cube, (fit.least, fit.greatest))
+        return closed_form(least, greatest, self.wanted, assumptions)
 
-def _outer(column: Column, limits: Floats, reason: str) -> Finding:
-    limits = outer.with_efficiency(limits, column.total)
-    excess = limits[:, 0] - limits[:, 1]
-    if excess.max() > 4 * len(limits) * column.rounding:
-        name = column.coalitions.groups[int(excess.argmax())]
-        raise Contradiction(f"no value of {name} fits all the assumptions and the total change")
-    return Finding(np.sort(limits), reason)
+    def _outer(self, limits: Floats, reason: str) -> Finding:
+        hierarchy = self.wanted.hierarchy
+        limits = outer.with_efficiency(limits, self.wanted.total(self.column), hierarchy)
+        excess = limits[:, 0] - limits[:, 1]
+        if excess.max() > 4 * len(limits) * self.column.rounding:
+            name = hierarchy.grouping.groups[int(excess.argmax())].name
+            raise Contradiction(f"no value of {name} fits all the assumptions and the total change")
+        return Finding(np.sort(limits), reason)
 
+    def _programme(self, solves: int) -> "Programme":
+        column, wanted = self.column, self.wanted
+        if not (column.coalitions.listable and wanted.is_listed):
+            raise Unsolved(self._why_unlisted)
+        missing = int(wanted.exists.sum() - column.known.sum())
+        has_shape = bool(self.assumptions.shape)
+        check_affordable(missing, column.coalitions.n_groups, has_shape, solves, self.work)
+        from shapmill.estimators.bounds.solver import Programme  # cvxpy takes a second to import
 
-def _programme(column: Column, assumptions: Assumptions, deadline: float) -> "Programme":
-    most = MAX_MISSING_UNDER_SHAPE if assumptions.shape else MAX_MISSING
-    if column.missing > most:
-        raise Unsolved(f"more than {most:,} coalitions are missing")
-    seconds_left(deadline)
-    from shapmill.estimators.bounds.solver import Programme  # cvxpy takes a second to import
-
-    return Programme(column, assumptions, deadline)
+        return Programme(column, self.assumptions, wanted)
 
 
 def _joint_conflict(programme: "Programme") -> str | None:

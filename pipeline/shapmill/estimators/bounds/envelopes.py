@@ -3,8 +3,10 @@
 With lo_i <= f(S + i) - f(S) <= hi_i, the feasible games are closed under pointwise min and max.
 So there is a greatest one, U, and a least one, L, and one game attains every term at once of
 
-    SUB_i = sum over S without i of w(|S|) min(hi_i, U(S + i) - L(S))
-    SLB_i = sum over S without i of w(|S|) max(lo_i, L(S + i) - U(S))
+    SUB_i = sum over S without i of w(S, i) min(hi_i, U(S + i) - L(S))
+    SLB_i = sum over S without i of w(S, i) max(lo_i, L(S + i) - U(S))
+
+whatever the weights w of the steps. For a nest, lo and hi are the sums of its members'.
 """
 
 from collections.abc import Sequence
@@ -15,7 +17,7 @@ import numpy as np
 from shapmill.core.arrays import Bools, Floats
 from shapmill.estimators.bounds.assumptions import Assumptions, Constraint
 from shapmill.estimators.bounds.known import Column
-from shapmill.games.shapley import step_weights
+from shapmill.estimators.bounds.wanted import Wanted
 
 MAX_CURVATURE_GROUPS = 18  # a shape costs n more passes; past this only the end steps use it
 
@@ -106,21 +108,21 @@ def faces(levels: Floats, group: int) -> tuple[Floats, Floats]:
     return pairs[:, 0], pairs[:, 1]
 
 
-def closed_form(fit: Envelopes, assumptions: Assumptions) -> Floats:
-    """SLB and SUB, shaped (groups, 2). Under a shape they are valid but need not be sharp."""
-    n_groups = len(assumptions.steps)
-    weights = step_weights(n_groups)
-    limits = np.empty((n_groups, 2))
-    for group, (least, most) in enumerate(assumptions.step_limits.tolist()):
-        least_without, least_within = faces(fit.least, group)
-        greatest_without, greatest_within = faces(fit.greatest, group)
-        low = (least_within - greatest_without).ravel()
-        high = (greatest_within - least_without).ravel()
-        np.maximum(low, least, out=low)
-        np.minimum(high, most, out=high)
-        if assumptions.shape and n_groups <= MAX_CURVATURE_GROUPS:
+def closed_form(least: Floats, greatest: Floats, wanted: Wanted, assumptions: Assumptions) -> Floats:
+    """SLB and SUB, shaped (figures, 2), from the envelopes of the coalitions that have weight.
+
+    Under a shape they are valid but need not be sharp.
+    """
+    values, n_groups = wanted.values, len(assumptions.steps)
+    is_curved = assumptions.shape and wanted.is_shapley and n_groups <= MAX_CURVATURE_GROUPS
+    limits = np.empty((len(wanted.blocks), 2))
+    for figure, (floor, ceiling) in enumerate(wanted.step_limits(assumptions).tolist()):
+        low, high = values.steps(figure, least, greatest), values.steps(figure, greatest, least)
+        np.maximum(low, floor, out=low)
+        np.minimum(high, ceiling, out=high)
+        if is_curved:
             # A shape says that a group's steps form a monotone game of the other groups.
             raise_to_fit(low, assumptions.curvature_limits[1:])
             lower_to_fit(high, assumptions.curvature_limits[1:])
-        limits[group] = np.einsum("s,s->", weights, low), np.einsum("s,s->", weights, high)
+        limits[figure] = values.mean(figure, low), values.mean(figure, high)
     return limits

@@ -1,13 +1,13 @@
 """The assumptions as one sparse system A f <= b, over the rows that touch a missing coalition."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 
-from shapmill.core.arrays import Floats, Ints
+from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.core.masks import coalition_name
 from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.estimators.bounds.describing import span_in_words
@@ -23,12 +23,17 @@ class _Family:
     limit: float
     wording: tuple[str, str | None]  # before and after the name of S; None leaves the name out
 
+    @property
+    def masks(self) -> Ints:
+        return np.add.outer(self.starts, self.offsets)
+
 
 class Inequalities:
-    def __init__(self, assumptions: Assumptions, groups: Sequence[str], missing: Ints) -> None:
+    def __init__(self, assumptions: Assumptions, groups: Sequence[str], missing: Ints, exists: Bools) -> None:
+        """Nothing is assumed of a mask that does not `exist`."""
         self._groups = groups
         self._families = [
-            family
+            replace(family, starts=family.starts[exists[family.masks].all(axis=1)])
             for kind in (_range, _steps, _shape, _constraints)
             for family in kind(assumptions, groups, missing)
             if family.limit < np.inf
@@ -52,7 +57,7 @@ class Inequalities:
 
     def _stack(self, width: int) -> sparse.csr_array:
         families = self._families
-        masks = [np.add.outer(each.starts, each.offsets).ravel() for each in families]
+        masks = [each.masks.ravel() for each in families]
         weights = [np.tile(each.weights, len(each.starts)) for each in families]
         lengths = np.repeat([len(each.offsets) for each in families], np.diff(self._tops))
         entries = np.concatenate([[], *weights]), np.concatenate([[], *masks]).astype(np.int64)

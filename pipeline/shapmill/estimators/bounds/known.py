@@ -118,15 +118,6 @@ class Column:
     def known(self) -> Bools:
         return ~np.isnan(self.levels)
 
-    @cached_property
-    def missing(self) -> int:
-        return (1 << self.coalitions.n_groups) - int(np.count_nonzero(self.known))
-
-    @cached_property
-    def total(self) -> float:
-        start, end = self.at([0, (1 << self.coalitions.n_groups) - 1])
-        return float(end - start)
-
     def at(self, masks: Sequence[int]) -> Floats:
         rows = self.coalitions.rows_of(masks)
         levels = np.full(len(rows), np.nan)

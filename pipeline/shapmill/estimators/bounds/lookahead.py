@@ -81,7 +81,7 @@ def by_expected_gain(
     """Greedy choices, while `taken`, to which the caller adds them, is smaller than `until`."""
     while len(taken) < until:
         gains = np.sum([outlook.gains(weights) for outlook in outlooks], axis=0)
-        gains[list(taken)] = -np.inf
+        gains[list(taken)] = gains[weights == 0] = -np.inf
         mask = int(gains.astype(np.float32).argmax())
         for outlook in outlooks:
             outlook.expect(mask)

@@ -1,23 +1,26 @@
 """Orders coalitions so that the bounds close early.
 
 The widths of all groups' bounds add up to at most sum over S of c(S) (U(S) - L(S)), where U and L
-are the envelopes and c(S) = s w(s - 1) + (n - s) w(s) is proportional to 1 / C(n, s). Simulating
+are the envelopes and c(S) is the weight of the steps that start or end at S. Simulating
 S removes its term, so the largest term goes first. After the first 2 n + 2, and for as long as it
 is cheap, the choice also counts what S would say about other coalitions.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, islice
+from itertools import islice
 
 import numpy as np
 
 from shapmill.core.arrays import Floats, Words
-from shapmill.core.masks import ints_from_words, words_from_ints
+from shapmill.core.masks import words_from_ints
 from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.estimators.bounds.envelopes import Envelopes, envelopes, residuals
 from shapmill.estimators.bounds.known import Coalitions, Column
 from shapmill.estimators.bounds.lookahead import Outlook, by_expected_gain
+from shapmill.games.listing import heaviest_first
+from shapmill.games.values import values_over
+from shapmill.problems.orders import Orders
 
 MAX_SCORED_GROUPS = 20  # with more, the order goes by c(S) alone
 MAX_SCORED_COLUMNS = 16
@@ -28,17 +31,17 @@ _LATE = 1024  # and after this many, each time that it has doubled
 
 
 class NarrowingDesign:
-    """A `Design` that ends by asking for every coalition.
+    """A `Design` that ends by asking for every coalition that has weight.
 
     `assumptions` gives those of each column. It is called once a level has been told, since
     outputs have no names before that.
     """
 
-    def __init__(self, n_groups: int, assumptions: Callable[[], Sequence[Assumptions]]) -> None:
-        self._n_groups = n_groups
+    def __init__(self, orders: Orders, assumptions: Callable[[], Sequence[Assumptions]]) -> None:
+        self._n_groups, self._values_wanted = orders.n_groups, values_over(orders)
         self._assumptions = assumptions
         self._taken: set[int] = set()
-        self._order = _outside_in(n_groups)
+        self._order = heaviest_first(orders)
         self._scored: dict[int, Assumptions] | None = None  # by column
         self._masks: list[Words] = []
         self._values: list[Floats] = []
@@ -70,38 +73,21 @@ class NarrowingDesign:
         coalitions = Coalitions(np.concatenate(self._masks), ("",) * n_groups)
         columns = [Column.of(coalitions, levels) for levels in np.concatenate(self._values).T]
         fits = list(map(_envelopes, columns, assumptions))
-        layers = np.array([math.comb(n_groups, size) for size in range(n_groups + 1)])
-        weights = 1 / layers[np.bitwise_count(np.arange(every))]
+        weights, masses = np.zeros(every), self._values_wanted.masses()
+        weights[self._values_wanted.coalitions[:, 0]] = masses
         # The small constant leaves coalitions that are pinned down in the order of their weight.
         scores = weights * sum(map(_relative_gaps, fits), start=np.full(every, 1e-6))
         # Single precision keeps rounding in the output's last bits from breaking ties.
-        order = map(int, np.argsort(-scores.astype(np.float32), kind="stable"))
+        order = map(int, np.argsort(-scores.astype(np.float32), kind="stable")[: len(masses)])
         yield from (0, every - 1)
-        while len(self._taken) < min(2 * n_groups + 2, every):
+        while len(self._taken) < min(2 * n_groups + 2, len(masses)):
             yield next(order)
-        until = min(every, min(MAX_LOOKAHEAD, MAX_SCORED_LEVELS >> n_groups) // len(columns))
+        until = min(len(masses), min(MAX_LOOKAHEAD, MAX_SCORED_LEVELS >> n_groups) // len(columns))
         if len(self._taken) < until:
             each = zip(columns, assumptions, fits, strict=True)
             outlooks = [Outlook(*parts) for parts in each if Outlook.applies(*parts[1:])]
             yield from by_expected_gain(outlooks, weights, self._taken, until if outlooks else 0)
         yield from order
-
-
-def worth_most(
-    masks: Words, values: Floats, n_groups: int, assumptions: Sequence[Assumptions], count: int
-) -> list[int]:
-    """Up to `count` coalitions that are not among `masks`, the most useful first."""
-    design = NarrowingDesign(n_groups, lambda: assumptions)
-    design.tell(ints_from_words(masks), values)
-    return design.ask(count)
-
-
-def _outside_in(n_groups: int) -> Iterator[int]:
-    """Complementary pairs by falling weight: the endpoints, then one group on or off, and so on."""
-    everyone, bits = (1 << n_groups) - 1, [1 << group for group in range(n_groups)]
-    for size in range(n_groups // 2 + 1):
-        for mask in map(sum, combinations(bits, size)):
-            yield from (mask, everyone - mask)
 
 
 def _choose_columns(assumptions: Sequence[Assumptions], n_groups: int) -> dict[int, Assumptions]:

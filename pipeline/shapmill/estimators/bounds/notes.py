@@ -6,18 +6,21 @@ from itertools import islice
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats
-from shapmill.core.decomposition import VALUES_IN_CACHE
+from shapmill.core.arrays import VALUES_IN_CACHE
 from shapmill.core.errors import listing
 from shapmill.estimators.bounds.assumptions import FALLING, RISING
 from shapmill.estimators.bounds.known import Coalitions, Column
 from shapmill.estimators.bounds.pairs import MAX_COMPARED, PairSearch
+from shapmill.problems.hierarchy import Hierarchy
 
 
-def settled(limits: Floats, groups: Sequence[str]) -> list[str]:
-    """Signs and ranks, for limits shaped (groups, 2). Rank 1 is the highest signed value."""
+def settled(limits: Floats, hierarchy: Hierarchy) -> list[str]:
+    """Signs, and ranks among the outermost groups. Rank 1 is the highest signed value."""
+    groups = [group.name for group in hierarchy.grouping.groups]
     lower, upper = limits.T
     signs = {"positive": lower > 0, "negative": upper < 0, "zero": (lower == 0) & (upper == 0)}
     signed = [f"{sign} for {_names(groups, which)}" for sign, which in signs.items() if which.any()]
+    groups, (lower, upper) = [groups[row] for row in hierarchy.top_rows], limits[hierarchy.top_rows].T
     above = lower[:, None] >= upper
     ranked = (above | above.T | np.eye(len(groups), dtype=bool)).all(axis=1)
     ranks = 1 + (above & ~above.T).sum(axis=0)

@@ -9,6 +9,9 @@ from shapmill.core.masks import members_from_words
 from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.estimators.bounds.known import Column
 from shapmill.games.shapley import size_weights
+from shapmill.estimators.bounds.envelopes import closed_form
+from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.problems.hierarchy import Hierarchy
 
 _ROWS_AT_A_TIME = 4096
 
@@ -30,7 +33,7 @@ def with_end_steps(column: Column, assumptions: Assumptions) -> Assumptions:
 
 
 def from_known_steps(column: Column, assumptions: Assumptions) -> Floats:
-    """Limits for each group, from its steps: those with two known ends, with one, and with none.
+    """Limits for Shapley values, from the steps: those with two known ends, with one, and with none.
 
     The cost is the number of known coalitions times the number of groups.
     """
@@ -59,14 +62,26 @@ def from_known_steps(column: Column, assumptions: Assumptions) -> Floats:
     return limits
 
 
-def with_efficiency(limits: Floats, total: float) -> Floats:
-    """phi_i = total - the sum of the others."""
-    if np.isnan(total):
-        return limits
-    others = ~np.eye(len(limits), dtype=bool)[:, :, None]
-    least_of_others, most_of_others = np.where(others, limits, 0.0).sum(axis=1).T
-    lower = np.maximum(limits[:, 0], total - most_of_others)
-    return np.column_stack([lower, np.minimum(limits[:, 1], total - least_of_others)])
+def from_spans(column: Column, wanted: Wanted, assumptions: Assumptions) -> Floats:
+    """Limits for any values, from those that hold for every level and every step."""
+    floor, ceiling = _level_span(column, assumptions)
+    if not wanted.is_listed:
+        return wanted.step_limits(assumptions).clip(floor - ceiling, ceiling - floor)
+    levels = wanted.levels(column)
+    least, greatest = (np.where(np.isnan(levels), end, levels) for end in (floor, ceiling))
+    return closed_form(least, greatest, wanted, assumptions)
+
+
+def with_efficiency(limits: Floats, total: float, hierarchy: Hierarchy) -> Floats:
+    """A value is that of its nest, or the total, less those of its siblings."""
+    limits, whole = limits.copy(), (-np.inf, np.inf) if np.isnan(total) else (total, total)
+    for parent, rows in hierarchy.families.items():
+        least, most = whole if parent is None else limits[parent]
+        others = ~np.eye(len(rows), dtype=bool)[:, :, None]
+        least_of_others, most_of_others = np.where(others, limits[rows], 0.0).sum(axis=1).T
+        limits[rows, 0] = np.maximum(limits[rows, 0], least - most_of_others)
+        limits[rows, 1] = np.minimum(limits[rows, 1], most - least_of_others)
+    return limits
 
 
 def _level_span(column: Column, assumptions: Assumptions) -> tuple[float, float]:

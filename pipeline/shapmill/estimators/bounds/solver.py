@@ -18,10 +18,11 @@ from cvxpy.atoms.sum_squares import sum_squares
 
 from shapmill.core.arrays import Floats
 from shapmill.estimators.bounds.assumptions import Assumptions
-from shapmill.estimators.bounds.deadline import Unsolved, seconds_left
+from shapmill.core.table import places_of
+from shapmill.estimators.bounds.allowance import Unsolved
 from shapmill.estimators.bounds.inequalities import Inequalities
 from shapmill.estimators.bounds.known import Column
-from shapmill.games.shapley import shapley_values, size_weights
+from shapmill.estimators.bounds.wanted import Wanted
 
 _SOLVER_NOISE = 1e-7  # of the output's spread
 _FAR = 1e5  # spreads
@@ -34,14 +35,14 @@ _CLARABEL = {
 
 
 class _Compiled:
-    def __init__(self, assumptions: Assumptions, groups: tuple[str, ...], masks: bytes) -> None:
-        missing, n_groups = np.frombuffer(masks, dtype=np.int64), len(groups)
-        self.system = Inequalities(assumptions, groups, missing)
+    def __init__(self, assumptions: Assumptions, wanted: Wanted, masks: bytes) -> None:
+        missing = np.frombuffer(masks, dtype=np.int64)
+        self.system = Inequalities(assumptions, wanted.known.groups, missing, wanted.exists)
         self.matrix = self.system.matrix[:, missing]
-        weights = np.append(size_weights(n_groups), 0.0)
-        sizes = np.bitwise_count(missing).astype(np.int64)
-        inside = missing >> np.arange(n_groups)[:, None] & 1
-        self.to_values = np.where(inside, weights[sizes - 1], -weights[sizes])
+        places = places_of(missing.astype(np.uint64)[:, None], wanted.masks)
+        self.to_values = (wanted.values.coefficients(places) * (places >= 0)[:, None]).T
+        self.leaves = wanted.hierarchy.leaf_rows
+        n_groups = len(self.leaves)
 
         self.levels = cp.Variable(len(missing))
         self.limits = cp.Parameter(len(self.system.limits))
@@ -57,7 +58,7 @@ class _Compiled:
         self.escape = cp.Problem(cp.Minimize(value), [left <= 0, value >= -1])
         self.nearest = cp.Problem(
             cp.Minimize(sum_squares(gaps)),
-            [left <= self.limits, gaps == self.to_values @ self.levels + self.offset],
+            [left <= self.limits, gaps == self.to_values[self.leaves] @ self.levels + self.offset],
         )
 
 
@@ -67,19 +68,18 @@ _compiled = lru_cache(maxsize=4)(_Compiled)
 class Programme:
     """One column's programmes, in units of its spread."""
 
-    def __init__(self, column: Column, assumptions: Assumptions, deadline: float) -> None:
+    def __init__(self, column: Column, assumptions: Assumptions, wanted: Wanted) -> None:
         levels = column.dense(np.nan)
-        missing = np.flatnonzero(np.isnan(levels)).astype(np.int64)
-        levels[missing] = 0.0
-        self._parts = _compiled(assumptions, column.coalitions.groups, missing.tobytes())
+        missing = np.flatnonzero(np.isnan(levels) & wanted.exists).astype(np.int64)
+        levels = np.nan_to_num(levels)
+        self._parts = _compiled(assumptions, wanted, missing.tobytes())
         system = self._parts.system
         limits = system.limits - system.drift * column.origin - system.matrix @ levels
         spread = max(levels.max(), -limits.min(initial=0.0))
         self._scale = spread or np.abs(limits).max(initial=0.0) or 1.0
         self._limits = limits / self._scale
-        self._known_part = shapley_values(levels) / self._scale
+        self._known_part = wanted.values.of(wanted.of_cube(levels)) / self._scale
         self._rounding = 2 * column.rounding / self._scale
-        self._deadline = deadline
         self._is_large = len(limits) > 1000
         # A shape's many degenerate rows take the simplex method ten times as long.
         self._method = "ipm" if assumptions.shape and self._is_large else "simplex"
@@ -103,9 +103,9 @@ class Programme:
         parts.limits.value = self._limits
         found = outer.copy()
         for group, weights in enumerate(parts.to_values):
-            for side, sign in enumerate((1, -1)):
+            for side, sign in enumerate((1, -1)) if weights.any() else ():
                 # Weights fall as 2**-n; the solver's tolerances suit a smallest one of 1.
-                parts.direction.value = sign * weights / np.abs(weights).min()
+                parts.direction.value = sign * weights / np.abs(weights[weights != 0]).min()
                 if np.isfinite(outer[group, side]) or self._solve(parts.escape) > -0.5:
                     self._solve(parts.extreme)
                     found[group, side] = self._values()[group]
@@ -113,12 +113,12 @@ class Programme:
 
     def minimum_norm(self, total: float) -> Floats:
         parts = self._parts
-        equal_split = total / len(parts.to_values)
+        equal_split = total / len(parts.leaves)
         if not len(self._limits):
             return self._unconstrained_minimum_norm(equal_split)
         # A limit such as 1e12 defeats the solver. A nearer one that goes unused changes nothing.
         parts.limits.value = np.minimum(self._limits, _FAR) + self._rounding
-        parts.offset.value = self._known_part - equal_split / self._scale
+        parts.offset.value = self._known_part[parts.leaves] - equal_split / self._scale
         self._solve(parts.nearest)
         if (parts.matrix @ parts.levels.value > 0.99 * _FAR).any():
             raise Unsolved("it needs levels far beyond the known ones")
@@ -130,10 +130,12 @@ class Programme:
 
     def _unconstrained_minimum_norm(self, equal_split: float) -> Floats:
         known, to_values = self._known_part * self._scale, self._parts.to_values
-        return np.asarray(known + to_values @ np.linalg.lstsq(to_values, equal_split - known)[0])
+        leaves = self._parts.leaves
+        levels = np.linalg.lstsq(to_values[leaves], equal_split - known[leaves])[0]
+        return np.asarray(known + to_values @ levels)
 
     def _solve(self, problem: cp.Problem) -> float:
-        options: dict[str, Any] = {"time_limit": seconds_left(self._deadline)}
+        options: dict[str, Any] = {}
         if problem is self._parts.nearest:
             # Refinement is a third of a large problem's time, for the eighth digit.
             options |= {"iterative_refinement_enable": not self._is_large}
@@ -145,5 +147,4 @@ class Programme:
             least = problem.solve(warm_start=False, **options)
             if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
                 return float(least)
-        seconds_left(self._deadline)
         raise Unsolved("the solver did not converge")

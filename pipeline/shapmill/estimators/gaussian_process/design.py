@@ -1,4 +1,4 @@
-"""Chooses which coalitions to simulate: complementary pairs, in batches that grow by half."""
+"""Chooses which coalitions to simulate, in batches that grow by half."""
 
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -7,12 +7,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shapmill.core.arrays import Bools, Floats
-from shapmill.core.errors import InputError
-from shapmill.core.masks import MAX_GROUPS, members_from_ints
+from shapmill.core.masks import members_from_ints
 from shapmill.estimators.gaussian_process.batches import batch_around, rest_of_batch
+from shapmill.estimators.gaussian_process.candidates import Units
 from shapmill.estimators.gaussian_process.families import MOST_OBSERVATIONS
 from shapmill.estimators.gaussian_process.pairs import pair_keys
-from shapmill.games.regions import Region, unseen_regions
+from shapmill.estimators.gaussian_process.wanted import MOST_SUMMED
+from shapmill.games.regions import Region, in_any, unseen_regions
+from shapmill.problems.orders import Orders
 
 PROBE_ONE_IN = 8  # of the coalitions in a failing region, lest it be drawn too wide
 
@@ -20,22 +22,20 @@ PROBE_ONE_IN = 8  # of the coalitions in a failing region, lest it be drawn too 
 class SurrogateDesign:
     """A `Design` that learns which groups interact, and looks where the values are least sure.
 
-    A batch depends only on the seed and on the pairs before it. So a serial run that is
+    A batch depends only on the seed and on the units before it. So a serial run that is
     resumed, or given a larger budget, goes on as if it had never stopped.
     """
 
-    def __init__(self, n_groups: int, seed: int) -> None:
-        if not 1 <= n_groups <= MAX_GROUPS:
-            raise InputError(
-                f"An estimate takes 1 to {MAX_GROUPS} groups, and this study has {n_groups:,}. "
-                "Put related parameters in one group."
-            )
-        self._n_groups, self._seed = n_groups, seed
-        self._everyone = (1 << n_groups) - 1
+    def __init__(self, orders: Orders, seed: int) -> None:
+        self._units, self._n_groups, self._seed = Units(orders), orders.n_groups, seed
         self._taken: set[int] = set()
-        self._pairs = {0: None}  # an ordered set; a pair is named by its smaller mask
         self._levels: dict[int, Floats] = {}
-        self._queue = deque([0, self._everyone])
+        self._queue = deque([0, (1 << orders.n_groups) - 1])
+        self._begun = dict.fromkeys(map(self._units.name, self._queue))  # an ordered set
+        self._most = orders.n_coalitions
+        if not orders.is_free and self._most > 4 * MOST_SUMMED:
+            # Further results would serve only the few sampled orders that pass through them.
+            self._most = MOST_OBSERVATIONS * self._units.size
 
     def tell(self, masks: Sequence[int], values: Floats) -> None:
         for mask, levels in zip(masks, values, strict=True):
@@ -45,7 +45,7 @@ class SurrogateDesign:
 
     def ask(self, count: int) -> list[int]:
         asked: list[int] = []
-        while len(asked) < count and len(self._taken) <= self._everyone:
+        while len(asked) < count and len(self._taken) < self._most:
             if not self._queue:
                 with threadpool_limits(1):
                     self._queue.extend(self._plan())
@@ -56,24 +56,25 @@ class SurrogateDesign:
 
     def _take(self, mask: int) -> None:
         self._taken.add(mask)
-        self._pairs.setdefault(min(mask, self._everyone ^ mask))
+        self._begun.setdefault(self._units.name(mask))
 
     def _plan(self) -> list[int]:
         """Other halves of pairs that were begun; else a batch; last, what was put off."""
-        pairs = list(self._pairs)
-        batch = batch_around(len(pairs), self._n_groups)
-        members, levels = self._results(pairs[: batch.start])
+        begun = list(self._begun)
+        batch = batch_around(len(begun), self._units)
+        members, levels = self._results(begun[: batch.start])
         regions = unseen_regions(members, np.asarray(np.isfinite(levels).any(axis=1)))
-        lone = self._untaken_halves(pairs)
-        if 2 * len(pairs) > self._everyone:
-            return self._promising(lone, regions) or lone
-        if promising := self._promising(lone, regions):
+        lone = self._untaken(begun)
+        if (promising := self._promising(lone, regions)) or len(begun) >= self._units.count:
+            return promising or lone
+        chosen = rest_of_batch(batch, self._units, begun, members, levels, self._seed)
+        if promising := self._promising(self._untaken(chosen), regions):
             return promising
-        chosen = rest_of_batch(batch, pairs, members, levels, self._seed)
-        return self._promising(self._untaken_halves(chosen), regions)
+        self._begun |= dict.fromkeys(chosen)
+        return self._plan()
 
-    def _results(self, pairs: Iterable[int]) -> tuple[Bools, Floats]:
-        told = [mask for mask in self._halves(pairs) if mask in self._levels]
+    def _results(self, units: Iterable[int]) -> tuple[Bools, Floats]:
+        told = [mask for mask in self._units.masks(units) if mask in self._levels]
         # A failure told before the first result need not have the outputs' number of columns.
         levels = np.full((len(told), max(map(len, self._levels.values()), default=1)), np.nan)
         for row, mask in zip(levels, told, strict=True):
@@ -81,19 +82,13 @@ class SurrogateDesign:
         return members_from_ints(told, self._n_groups), levels
 
     def _promising(self, masks: list[int], regions: list[Region]) -> list[int]:
-        """Without most of those that lie in a failing region while their complement does not."""
+        """Without most of those that lie in a failing region, unless their whole pair does."""
         if not regions:
             return masks
         members = members_from_ints(masks, self._n_groups)
-        own, other = (
-            np.any([region.holds(half) for region in regions], axis=0)
-            for half in (members, ~members)
-        )
-        kept = ~own | other | (pair_keys(members) % PROBE_ONE_IN == 0)
+        kept = ~in_any(regions, members) | (pair_keys(members) % PROBE_ONE_IN == 0)
+        kept |= in_any(regions, ~members) & (self._units.size == 2)
         return [mask for mask, keep in zip(masks, kept, strict=True) if keep]
 
-    def _halves(self, pairs: Iterable[int]) -> list[int]:
-        return [mask for pair in pairs for mask in (pair, self._everyone ^ pair)]
-
-    def _untaken_halves(self, pairs: Iterable[int]) -> list[int]:
-        return [mask for mask in self._halves(pairs) if mask not in self._taken]
+    def _untaken(self, units: Iterable[int]) -> list[int]:
+        return [mask for mask in self._units.masks(units) if mask not in self._taken]

@@ -3,27 +3,8 @@
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Words
-from shapmill.core.decomposition import Convergence
-from shapmill.estimators.gaussian_process.budget import least_budget
-from shapmill.estimators.gaussian_process.estimate import Estimate, estimate
-from shapmill.games.regions import Region, unseen_regions
 
-__all__ = ["Region", "convergence", "interchangeable_groups", "null_groups", "unseen_regions"]
-
-EARLIER_STEPS = 4
 NEAREST_CLASSES = 8  # in value; the only ones that a group is compared with
-
-
-def convergence(members: Bools, levels: Floats, final: Estimate) -> Convergence:
-    """Quick estimates from the first half of the rows, a quarter and so on; then `final`."""
-    halves = (2 * (len(members) >> (step + 1)) for step in range(EARLIER_STEPS, 0, -1))
-    counts = [count for count in halves if count >= least_budget(members.shape[1])]
-    steps = [estimate(members[:count], levels[:, :count], quick=True) for count in counts]
-    return Convergence(
-        np.array([*counts, len(members)]),
-        np.array([step.value for step in [*steps, final]]),
-        np.array([step.half_width for step in [*steps, final]]),
-    )
 
 
 def null_groups(members: Bools, levels: Floats, value: Floats, half_width: Floats) -> list[int]:

@@ -9,6 +9,7 @@ from shapmill.estimators.gaussian_process.directions import is_one_step
 from shapmill.estimators.gaussian_process.learning import Learned
 from shapmill.estimators.gaussian_process.pairs import Sample
 from shapmill.estimators.gaussian_process.posterior import Posterior
+from shapmill.estimators.gaussian_process.targets import Target
 
 SELECTIVITY = 1.5  # a kernel's weight is its total variance to the minus this power
 # A step kernel misses only beside the step, but its variance assumes such misses everywhere.
@@ -23,9 +24,9 @@ class Ensemble:
     The constants make 95% intervals hold on the games that the priors were tuned on.
     """
 
-    def __init__(self, kernels: Sequence[Learned], sample: Sample, levels: Floats) -> None:
+    def __init__(self, kernels: Sequence[Learned], sample: Sample, levels: Floats, target: Target) -> None:
         self.sample = sample
-        self.posteriors = [Posterior(learned, sample) for learned in kernels]
+        self.posteriors = [Posterior(learned, sample, target) for learned in kernels]
         variances = [
             0.75 * one.variance(levels) / (1 - min(one.fitted_share, 0.8)) ** 3
             for one in self.posteriors
@@ -43,9 +44,9 @@ class Ensemble:
         if not any(learned.family.step for learned in kernels):  # steps have their own floor
             self.variance = self._heeding_dissent(disagreement)
 
-    def values(self, levels: Floats) -> Floats:
-        """(draws, rows, columns) to (draws, groups, columns)."""
-        return self._blend(one.values(levels) for one in self.posteriors)
+    def values(self, levels: Floats, other: Target | None = None) -> Floats:
+        """(draws, rows, columns) to (draws, figures, columns), for its target or another."""
+        return self._blend(one.values(levels, other) for one in self.posteriors)
 
     def predicted(self, levels: Floats, members: Bools) -> Floats:
         """The levels of other coalitions, shaped (draws, rows, columns) like the sample's."""

@@ -1,113 +1,100 @@
-"""Shapley values, with 95% intervals, from any partial table."""
+"""The default estimator: any weights, with 95% intervals, from any partial table."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from shapmill.core.arrays import Bools, Floats, Ints
-from shapmill.estimators.gaussian_process.budget import SPARE_PAIRS, least_budget
-from shapmill.estimators.gaussian_process.calibration import half_widths
-from shapmill.estimators.gaussian_process.ensemble import Ensemble
-from shapmill.estimators.gaussian_process.families import Effort, learn_kernels
-from shapmill.estimators.gaussian_process.learning import Learned
-from shapmill.estimators.gaussian_process.pairs import Sample, spread_order
-from shapmill.estimators.gaussian_process.residual_correction import corrected
-from shapmill.games.shapley import shapley_values
+from shapmill.core.arrays import Bools, Floats
+from shapmill.core.decomposition import Convergence
+from shapmill.estimators.estimate import Estimate, among_draws
+from shapmill.estimators.gaussian_process.budget import least_budget
+from shapmill.estimators.gaussian_process.gaps import allowance
+from shapmill.estimators.gaussian_process.wanted import Wanted
+from shapmill.estimators.remembering import key_of, remembered
+from shapmill.games.game import Block
+from shapmill.games.weights import Weights
 
 MOST_OWN_FITS = 8  # more columns than this share the kernels of a few representatives
+WORTH_WIDENING = 1.25  # times as many coalitions make up for fitting more groups
+EARLIER_STEPS = 4  # of a convergence trace
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """NaN means that there is too little to say.
+class GaussianProcess:
+    is_remembered: bool = False
+    is_shown: Bools | None = None  # by column of the table; a fit that serves none is left out
 
-    A column that has not changed yet has values of 0 and no half-width, for want of any scale.
-    """
+    def __call__(self, block: Block, weights: Weights) -> Estimate:
+        block, wanted = _posed(block, weights)
+        if not wanted.is_within_reach:
+            return Estimate.blank(len(block.levels), wanted.n_figures, len(block.columns))
+        members, levels = block.game.members, block.levels[block.usable_draws]
+        is_shown = None if self.is_shown is None else self.is_shown[block.columns]
+        found = estimate(members, levels, wanted, False, self.is_remembered, is_shown)
+        return replace(
+            found,
+            draw_values=among_draws(found.draw_values, block.usable_draws),
+            gap_allowance=allowance(members, block.game.mean(block.levels), wanted),
+        )
 
-    value: Floats  # (groups, columns)
-    half_width: Floats  # (groups, columns); 95%, for the unseen coalitions only
-    draw_values: Floats  # (draws, groups, columns); the same linear map, applied to each draw
+    def convergence(self, block: Block, weights: Weights) -> Convergence | None:
+        """Quick estimates from the first half of the rows, a quarter and so on; then the last."""
+        block, wanted = _posed(block, weights)
+        members, levels = block.game.members, block.levels[block.usable_draws]
+        # With every coalition tried, a trace would show only the order in which they arrived.
+        if len(members) >= block.game.comparison.orders.n_coalitions or not wanted.is_within_reach:
+            return None
+        halves = (2 * (len(members) >> (step + 1)) for step in range(EARLIER_STEPS, 0, -1))
+        counts = [count for count in halves if count >= least_budget(members.shape[1])]
+        steps = [
+            estimate(members[:m], levels[:, :m], wanted, m < len(members), self.is_remembered)
+            for m in [*counts, len(members)]
+        ]
+        return Convergence(
+            np.array([*counts, len(members)]) * len(levels),
+            np.array([step.value for step in steps]),
+            np.array([step.half_width for step in steps]),
+        )
 
 
-def estimate(members: Bools, levels: Floats, *, quick: bool = False) -> Estimate:
+def _posed(block: Block, weights: Weights) -> tuple[Block, Wanted]:
+    """The block of the finest groups, if that knows much more."""
+    game, finest = block.game, block.game.finest
+    if len(finest.coalitions) <= WORTH_WIDENING * len(game.coalitions):
+        return block, Wanted(weights, n_known=len(game.coalitions))
+    lift = game.comparison.within(finest.comparison)
+    return block.of(finest), Wanted(weights, None if lift.is_identity else lift, len(game.coalitions))
+
+
+def estimate(
+    members: Bools,
+    levels: Floats,
+    wanted: Wanted | None = None,
+    quick: bool = False,
+    is_remembered: bool = False,
+    is_shown: Bools | None = None,
+) -> Estimate:
     """Fit to the mean of `levels`, shaped (draws, rows, columns), where NaN is unknown.
 
     The rows of `members` are distinct coalitions, in any order. `quick` gives up some accuracy
-    for a fraction of the time.
+    for a fraction of the time. A column that has not changed yet has figures of 0 and no
+    half-width, for want of any scale.
     """
+    wanted = wanted or Wanted.shapley_values(members.shape[1])
     draws, _, n_columns = levels.shape
-    draw_values = np.full((draws, members.shape[1], n_columns), np.nan)
-    half_width = draw_values[0].copy()
-    levels = np.where(np.isfinite(levels).all(axis=0), levels, np.nan)
-    blocks = np.arange(n_columns).reshape(-1, 1 if n_columns <= MOST_OWN_FITS else n_columns)
-    # Threads only slow matrices this small, and would change the last digits.
-    with threadpool_limits(1):
-        for block in blocks:
-            table = _Table(members, levels[:, :, block], quick)
-            for rows, columns in table.usable_parts:
-                found = table.estimate(rows, columns)
-                draw_values[:, :, block[columns]], half_width[:, block[columns]] = found
-    return Estimate(draw_values.mean(axis=0), half_width, draw_values)
+    found = Estimate.blank(draws, wanted.n_figures, n_columns)
+    for columns in np.arange(n_columns).reshape(-1, 1 if n_columns <= MOST_OWN_FITS else n_columns):
+        if is_shown is None or is_shown[columns].any():
+            fit = partial(_fit, members, own := levels[:, :, columns], wanted, quick)
+            key = key_of(members, own, wanted.key, quick) if is_remembered else None
+            arrays = remembered(key, fit) if key else fit()
+            found.draw_values[..., columns], found.half_width[:, columns] = arrays
+    return found
 
 
-class _Table:
-    """Columns that share their kernels, with the rows that any of them knows in `spread_order`."""
+def _fit(members: Bools, levels: Floats, wanted: Wanted, quick: bool) -> Sequence[Floats]:
+    from shapmill.estimators.gaussian_process.fitting import fit  # SciPy is slow to import
 
-    def __init__(self, members: Bools, levels: Floats, quick: bool) -> None:
-        rows = np.flatnonzero(np.isfinite(levels[0]).any(axis=1))
-        rows = rows[spread_order(members[rows])]
-        self._members, self._levels, self._quick = members[rows], levels[:, rows], quick
-        self._kernels: dict[frozenset[bool], list[Learned]] = {}
-        self.usable_parts = list(self._find_usable_parts())
-
-    def _find_usable_parts(self) -> Iterator[tuple[Bools, Ints]]:
-        """Each set of known rows that is enough for an estimate, with the columns that have it."""
-        known = np.isfinite(self._levels[0]).T
-        patterns: dict[bytes, list[int]] = {}
-        for column, rows in enumerate(known):
-            patterns.setdefault(rows.tobytes(), []).append(column)
-        for columns in patterns.values():
-            if _is_enough(self._members[known[columns[0]]]):
-                yield known[columns[0]], np.array(columns)
-
-    def estimate(self, rows: Bools, columns: Ints) -> tuple[Floats, Floats]:
-        """Each draw's values, and the half-widths."""
-        members, levels = self._members[rows], self._levels[:, :, columns][:, rows]
-        n_groups, changes = members.shape[1], levels - levels[:, :1]
-        if len(members) == 1 << n_groups:
-            by_mask = changes.swapaxes(0, 1)[np.argsort(members @ (1 << np.arange(n_groups)))]
-            return shapley_values(by_mask).swapaxes(0, 1), np.zeros(len(columns))
-        spread = np.ptp(changes.mean(axis=0), axis=0)
-        unit = np.where(spread > 0, spread, 1)
-        values, half_width = np.zeros((len(levels), n_groups, len(columns))), np.zeros(len(columns))
-        if spread.any():
-            centred = changes - changes.mean(axis=1, keepdims=True)
-            values, half_width = self._from_surrogate(members, centred / unit)
-        values *= unit
-        # The endpoints are interpolated, so this only removes rounding.
-        values += (changes[:, 1:2] - values.sum(axis=1, keepdims=True)) / n_groups
-        return values, np.where(spread > 0, half_width * unit, np.nan)
-
-    def _from_surrogate(self, members: Bools, levels: Floats) -> tuple[Floats, Floats]:
-        effort = Effort.of(members, self._quick)
-        if effort.parities not in self._kernels:
-            usable = np.concatenate([columns for _, columns in self.usable_parts])
-            mean = self._levels[:, :, usable].mean(axis=0)
-            self._kernels[effort.parities] = learn_kernels(self._members, mean, effort)
-        sample = Sample.leading(members, effort.rows)
-        held = levels[:, sample.rows]
-        ensemble = Ensemble(self._kernels[effort.parities], sample, held.mean(axis=0))
-        values, variance = ensemble.values(held), ensemble.variance
-        if effort.rows < len(members):
-            values, variance = corrected(ensemble, members, levels)
-        return values, half_widths(variance, members, sample, held.mean(axis=0))
-
-
-def _is_enough(members: Bools) -> bool:
-    """Both endpoints, which lead, and more pairs or lone rows than the slopes alone would need."""
-    n_rows, n_groups = members.shape
-    if n_rows < 2 or members[0].any() or not members[1].all():
-        return False
-    return n_rows >= least_budget(n_groups) or Sample.leading(members, n_rows).spare >= SPARE_PAIRS
+    return fit(members, levels, wanted, quick)

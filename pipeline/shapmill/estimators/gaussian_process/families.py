@@ -49,9 +49,10 @@ class Effort:
     quick: bool
 
     @classmethod
-    def of(cls, members: Bools, quick: bool) -> Self:
+    def of(cls, members: Bools, quick: bool, is_odd: bool) -> Self:
+        """`is_odd` says that the figures depend on the odd part of the game alone."""
         n_rows, n_groups = members.shape
-        paired = Sample.leading(members, 2 * MOST_OBSERVATIONS).is_mostly_paired
+        paired = is_odd and Sample.leading(members, 2 * MOST_OBSERVATIONS).is_mostly_paired
         # Each further row meets each one that is held, so a huge table holds fewer.
         affordable = max(2**26 // n_rows, 6 * n_groups)
         observations = min(affordable, max(512, 2 * n_groups) if quick else MOST_OBSERVATIONS)

@@ -1,4 +1,4 @@
-"""Picks the pairs that most reduce the total variance of the Shapley values."""
+"""Picks the coalitions that most reduce the total variance of the values."""
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -6,24 +6,24 @@ from scipy.linalg import solve_triangular
 from shapmill.core.arrays import Floats
 from shapmill.estimators.gaussian_process.evidence import cholesky_factor
 from shapmill.estimators.gaussian_process.kernel import Kernel
-from shapmill.estimators.gaussian_process.moments import covariance_with_values
+from shapmill.estimators.gaussian_process.targets import Target
 
 
-def most_informative(kernel: Kernel, taken: Floats, candidates: Floats, count: int) -> list[int]:
+def most_informative(kernel: Kernel, target: Target, taken: Floats, candidates: Floats, count: int) -> list[int]:
     """Rows of `candidates`, best first, given that the `taken` ones will be known.
 
     Observing y lowers the trace of Var(phi) by |Cov(phi, y)|^2 / Var(y). Neither depends on
-    any outcome, so a whole batch is chosen at once and pairs in flight count as known.
+    any outcome, so a whole batch is chosen at once and those in flight count as known.
     """
     factor = cholesky_factor(kernel.among(taken))
     explained, known = (
         solve_triangular(factor, covariance, lower=True, check_finite=False)
-        for covariance in (kernel.between(taken, candidates), covariance_with_values(kernel, taken))
+        for covariance in (kernel.between(taken, candidates), target.covariance(kernel, taken))
     )
     among = kernel.among(candidates)
     least = 1e-12 * among.diagonal()
     among -= explained.T @ explained
-    with_values = covariance_with_values(kernel, candidates) - explained.T @ known
+    with_values = target.covariance(kernel, candidates) - explained.T @ known
     variances = among.diagonal().copy()
     # Symmetric candidates tie; a slight preference for earlier ones keeps rounding out of it.
     preference = np.linspace(1, 0.99, len(candidates))

@@ -11,8 +11,10 @@ from shapmill.estimators.gaussian_process.kernel import Kernel, signs_of
 from shapmill.estimators.gaussian_process.pairs import Sample
 from shapmill.estimators.gaussian_process.prior import Family, prior_for
 from shapmill.estimators.gaussian_process.representatives import standardised
+from shapmill.estimators.remembering import key_of
 
 STEPS, QUICK_STEPS, POLISHING_STEPS = 16, 8, 5
+MOST_RECENT = 1024
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,24 @@ class Learned:
     freedom: float  # the effective number of settings that the data chose
 
 
+_recent: dict[tuple[Family, str], Learned] = {}
+
+
 def learn(family: Family, members: Bools, levels: Floats, *, quick: bool) -> Learned:
     """Fit one family to known levels, whose rows are in `spread_order`.
 
-    Each step is cubic in the rows, so most are taken on the first rows and a few on many.
+    Recent fits are kept, since a tolerance, the values and each other measure ask for the same.
     """
+    key = family, key_of(members, levels, quick)
+    if (found := _recent.get(key)) is None:
+        if len(_recent) >= MOST_RECENT:
+            _recent.clear()
+        found = _recent[key] = _learn(family, members, levels, quick)
+    return found
+
+
+def _learn(family: Family, members: Bools, levels: Floats, quick: bool) -> Learned:
+    """Each step is cubic in the rows, so most are taken on the first rows and a few on many."""
     n_groups, levels = members.shape[1], standardised(levels)
     signs = signs_of(members)
     slopes = (logistic_slopes if family.step else additive_slopes)(signs, levels)

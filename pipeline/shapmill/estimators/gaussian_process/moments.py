@@ -1,10 +1,12 @@
-"""Prior moments of the Shapley values under a kernel, without listing the coalitions.
+"""Prior moments of Shapley values and interactions under a kernel, without listing the coalitions.
 
 A Gaussian in w.(x - y) is the mean of exp(i f w.(x - y)) over a standard normal frequency f. At
 each frequency a term is a product over groups, and by Owen's multilinear extension a product
 game prod_j F_j(x_j) has the values
 
     phi_i = (F_i(+) - F_i(-)) int_0^1 prod_{j != i} (u F_j(+) + (1 - u) F_j(-)) du.
+
+For an interaction, each of its groups takes the place of i.
 """
 
 import math
@@ -14,58 +16,58 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Floats, Ints
 from shapmill.estimators.gaussian_process.kernel import Kernel, Term
-from shapmill.games.shapley import size_weights
+from shapmill.games.shapley import size_weights, subset_coefficients
 
 Factors = NDArray[np.complex128]
 TAIL = 7.5  # standard deviations beyond which a Gaussian is lost in rounding
 
 
-def covariance_with_values(kernel: Kernel, signs: Floats) -> Floats:
-    """Cov(observation at each row, phi_i), shaped (rows, groups)."""
-    total = 2 * signs * kernel.additive + kernel.white * shapley_coefficients(signs)
+def covariance(kernel: Kernel, signs: Floats, subsets: Ints) -> Floats:
+    """Cov(observation at each row, interaction of each subset), shaped (rows, subsets)."""
+    total = kernel.white * subset_coefficients(signs > 0, subsets)
+    if subsets.shape[1] == 1:
+        total += 2 * (signs * kernel.additive)[:, subsets[:, 0]]
     for term in kernel.terms:
-        total += _term_covariance(term, signs)
+        total += _term_covariance(term, signs, subsets)
     return np.asarray(total * math.sqrt(len(kernel.reflections)))
 
 
-def variance_of_values(kernel: Kernel) -> Floats:
-    n_groups = len(kernel.additive)
-    white = 2 * kernel.white * size_weights(n_groups).sum() / n_groups
-    return np.asarray(4 * kernel.additive + white + sum(map(_term_variance, kernel.terms)))
+def variance(kernel: Kernel, subsets: Ints) -> Floats:
+    order = subsets.shape[1]
+    white = 2**order * kernel.white * size_weights(len(kernel.additive) - order + 1).mean()
+    additive = 4 * kernel.additive[subsets[:, 0]] * (order == 1)
+    return np.asarray(additive + white + sum(_term_variance(t, subsets) for t in kernel.terms))
 
 
-def shapley_coefficients(signs: Floats) -> Floats:
-    """The weight of g(S) in phi_i: w(|S| - 1) for a member, and -w(|S|) for the others."""
-    weights = np.append(size_weights(signs.shape[1]), 0.0)
-    sizes = (signs > 0).sum(axis=1, keepdims=True)
-    return np.asarray(np.where(signs > 0, weights[sizes - 1], -weights[sizes]))
-
-
-def _term_covariance(term: Term, signs: Floats) -> Floats:
+def _term_covariance(term: Term, signs: Floats, subsets: Ints) -> Floats:
+    """Worked out for each way in which a row can hold a subset's groups, and then picked."""
     u, weights = _switch_probabilities(term)
-    inside = signs > 0
+    inside, bits = signs > 0, np.arange(subsets.shape[1])
+    ways = np.arange(1 << len(bits))[:, None, None] >> bits & 1
     design = np.column_stack([inside, np.ones(len(signs))])
-    total = np.zeros((len(signs), 2 * signs.shape[1]))
+    total = np.zeros((len(signs), len(ways) * len(subsets)))
     for weight, on, off, flip in _factors(term):
         mean_on, mean_off = u * on + (1 - u) * flip.conj(), u * flip + (1 - u) * off
         logs = np.column_stack([np.log(mean_on / mean_off), np.log(mean_off).sum(axis=1)])
         products = np.exp((design @ _as_real(logs.T)).view(np.complex128))
-        steps = np.hstack([(on - flip.conj()) / mean_on, (flip - off) / mean_off])
+        steps = np.stack([(flip - off) / mean_off, (on - flip.conj()) / mean_on], axis=1)
+        steps = steps[:, ways, subsets].prod(axis=3).reshape(len(u), -1)
         total += _as_real(products) @ _as_real(steps.T.conj() * weight * weights).T
-    for_members, for_others = np.hsplit(total, 2)
-    return np.where(inside, for_members, for_others)
+    picked = (inside[:, subsets] << bits).sum(axis=2) * len(subsets) + np.arange(len(subsets))
+    return np.take_along_axis(total, picked, axis=1)
 
 
-def _term_variance(term: Term) -> Floats:
+def _term_variance(term: Term, subsets: Ints) -> Floats:
     u, weights = _switch_probabilities(term)
-    total = np.zeros(len(term.index))
+    total = np.zeros(len(subsets))
     for weight, on, off, flip in _factors(term):
         mean_on, mean_off = u * on + (1 - u) * flip.conj(), u * flip + (1 - u) * off
         means = u[:, None] * mean_on + (1 - u[:, None]) * mean_off
-        others = weights @ (weights @ (means.prod(axis=2, keepdims=True) / means))
-        total += weight * (on + off - 2 * flip.real) * others.real
+        others = means.prod(axis=2, keepdims=True) / means[..., subsets].prod(axis=3)
+        own = (on + off - 2 * flip.real)[subsets].prod(axis=1)
+        total += weight * own * (weights @ (weights @ others)).real
     return total
 
 

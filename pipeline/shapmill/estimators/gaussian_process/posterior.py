@@ -1,4 +1,4 @@
-"""One kernel conditioned on a sample: a linear map from any output's levels to its values."""
+"""One kernel conditioned on a sample: a linear map from any output's levels to its figures."""
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
@@ -7,8 +7,8 @@ from shapmill.core.arrays import Bools, Floats
 from shapmill.estimators.gaussian_process.evidence import cholesky_factor
 from shapmill.estimators.gaussian_process.kernel import JITTER, signs_of
 from shapmill.estimators.gaussian_process.learning import Learned
-from shapmill.estimators.gaussian_process.moments import covariance_with_values, variance_of_values
 from shapmill.estimators.gaussian_process.pairs import Sample
+from shapmill.estimators.gaussian_process.targets import Target
 
 CHUNK_ENTRIES = 2**17  # of a kernel matrix; few enough to stay in the processor's cache
 
@@ -19,20 +19,23 @@ class Posterior:
     Levels are centred, and have one row for each row of the sample.
     """
 
-    def __init__(self, learned: Learned, sample: Sample) -> None:
+    def __init__(self, learned: Learned, sample: Sample, target: Target) -> None:
         self.kernel, self._sample = learned.kernel, sample
         self._signs = sample.signs_seen(self.kernel.odd)
         self._factor = cholesky_factor(self.kernel.among(self._signs))
-        covariance = covariance_with_values(self.kernel, self._signs)
+        covariance = target.covariance(self.kernel, self._signs)
         self._influence = cho_solve((self._factor, True), covariance)
-        prior = variance_of_values(self.kernel)
+        prior = target.variance(self.kernel)
         left = prior - (self._influence * covariance).sum(axis=0)
-        self._unit_variance = np.maximum(left, 1e-3 * JITTER * prior)
+        self._unit_variance = np.maximum(left, 1e-3 * JITTER * np.abs(prior))
         self.fitted_share = learned.freedom / len(self._signs)
 
-    def values(self, levels: Floats) -> Floats:
-        """(..., rows, columns) to (..., groups, columns)."""
-        return np.asarray(self._influence.T @ self._sample.data(levels, self.kernel.odd))
+    def values(self, levels: Floats, other: Target | None = None) -> Floats:
+        """(..., rows, columns) to (..., figures, columns), for its target or another."""
+        influence = self._influence
+        if other:
+            influence = cho_solve((self._factor, True), other.covariance(self.kernel, self._signs))
+        return np.asarray(influence.T @ self._sample.data(levels, self.kernel.odd))
 
     def variance(self, levels: Floats) -> Floats:
         """(Var(phi) - C' K^-1 C) y' K^-1 y / m: the variance at each column's likeliest scale."""

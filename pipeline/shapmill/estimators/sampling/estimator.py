@@ -1,61 +1,41 @@
 """From a partial table and the seed that chose it to values with standard errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.core.masks import coalition_name, ints_from_members
+from shapmill.estimators.estimate import Estimate
 from shapmill.estimators.sampling.scheme import Fit, Scheme
 from shapmill.estimators.sampling.stream import finished_prefix, stream_length
-from shapmill.games.shapley import shapley_values
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """The values of the mean game over draws, shaped (groups, columns). NaN means none."""
-
-    value: Floats
-    half_width: Floats  # of the 95% interval for sampling error
-    standard_error: Floats
-    draw_values: Floats  # (draws, groups, columns)
-    samples: int  # repeats included; 0 when the table is full
-    note: str | None = None
 
 
 @np.errstate(invalid="ignore")  # an infinite level is reported in the note
-def estimate(
-    scheme: Scheme, members: Bools, levels: Floats, seed: int, groups: Sequence[str]
-) -> Estimate:
+def estimate(scheme: Scheme, members: Bools, levels: Floats, seed: int) -> Estimate:
     """`levels` is shaped (draws, coalitions, columns), with NaN where a simulation failed."""
     masks = ints_from_members(members)
     row_of = {mask: row for row, mask in enumerate(masks)}
-    everyone = (1 << scheme.n_groups) - 1
-    if len(row_of) > everyone:
-        used = np.argsort(masks)
-        result = _exact(levels[:, used])
+    everyone, hierarchy = (1 << scheme.n_groups) - 1, scheme.orders.hierarchy
+    rows = finished_prefix(scheme, seed, row_of)
+    used = np.union1d([row_of[end] for end in (0, everyone) if end in row_of], rows).astype(int)
+    if len(rows) >= scheme.least_samples and {0, everyone} <= row_of.keys():
+        found = _sampled(scheme, members, levels, rows, (row_of[0], row_of[everyone]))
     else:
-        rows = finished_prefix(scheme, seed, row_of)
-        if len(rows) < scheme.least_samples or not {0, everyone} <= row_of.keys():
-            return _too_little(scheme, levels, len(rows))
-        endpoints = row_of[0], row_of[everyone]
-        used = np.union1d(endpoints, np.flatnonzero(np.bincount(rows.ravel())))
-        result = _sampled(scheme, members, levels, rows, endpoints)
+        found = Estimate.blank(len(levels), len(hierarchy.members), levels.shape[2], _too_little(scheme))
+        used = np.arange(len(masks) * (len(masks) == scheme.orders.n_coalitions))
 
     undefined = ~np.isfinite(levels)[:, used]
     if not undefined.any():
-        return result
+        return found
     culprits = [masks[row] for row in used[undefined.any(axis=(0, 2))]]
-    return _without(
-        result, np.asarray(undefined.any(axis=(0, 1))), _undefined_note(culprits, groups)
+    spoilt = np.where(undefined.any(axis=(0, 1)), np.nan, 1)
+    return Estimate(
+        found.draw_values * spoilt,
+        found.half_width * spoilt,
+        standard_error=found.standard_error * spoilt,
+        notes=(_undefined_note(culprits, list(hierarchy.grouping.leaves)),),
     )
-
-
-def _exact(levels: Floats) -> Estimate:
-    draw_values = shapley_values(levels.swapaxes(0, 1)).swapaxes(0, 1)
-    value = draw_values.mean(axis=0)
-    return Estimate(value, np.zeros_like(value), np.zeros_like(value), draw_values, samples=0)
 
 
 def _sampled(
@@ -75,10 +55,10 @@ def _sampled(
 
     fit = scheme.fit(members, changes, total, rows[:, 0])
     value, error, half_width = (
-        part.reshape(scheme.n_groups, len(games), -1).swapaxes(0, 1) for part in fit
+        part.reshape(len(part), len(games), -1).swapaxes(0, 1) for part in fit
     )
-    note = _sampling_note(scheme, fit, len(rows))
-    return Estimate(value[0], half_width[0], error[0], value[-len(levels) :], len(rows), note)
+    notes = tuple(filter(None, [_sampling_note(scheme, fit, len(rows))]))
+    return Estimate(value[-len(levels) :], half_width[0], standard_error=error[0], notes=notes)
 
 
 def _sampling_note(scheme: Scheme, fit: Fit, n_samples: int) -> str | None:
@@ -89,19 +69,16 @@ def _sampling_note(scheme: Scheme, fit: Fit, n_samples: int) -> str | None:
     if n_samples == stream_length(scheme):
         return (
             "Sampling has ended, as it now mostly repeats itself. "
-            f"A budget of {1 << scheme.n_groups:,} gives the exact values."
+            f"A budget of {scheme.orders.n_coalitions:,} gives the exact values."
         )
     return None
 
 
-def _too_little(scheme: Scheme, levels: Floats, n_samples: int) -> Estimate:
-    n_draws, _, n_columns = levels.shape
-    nothing = np.full((n_draws, scheme.n_groups, n_columns), np.nan)
-    note = (
+def _too_little(scheme: Scheme) -> str:
+    return (
         "There is too little for an estimate: this method needs the first "
         f"{scheme.least_budget:,} coalitions that its seed picks."
     )
-    return Estimate(nothing[0], nothing[0], nothing[0], nothing, n_samples, note)
 
 
 def _undefined_note(culprits: Sequence[int], groups: Sequence[str]) -> str:
@@ -109,11 +86,5 @@ def _undefined_note(culprits: Sequence[int], groups: Sequence[str]) -> str:
     return (
         f"Among the sampled coalitions, {coalition_name(culprits[0], groups)}{others} failed or "
         "left an output undefined. Such an output has no estimate, as dropping them would bias it. "
-        "Retry what failed, or use the default method, which extrapolates."
+        "The default method extrapolates instead."
     )
-
-
-def _without(result: Estimate, columns: Bools, note: str) -> Estimate:
-    arrays = result.value, result.half_width, result.standard_error, result.draw_values
-    value, half_width, error, draw_values = (np.where(columns, np.nan, part) for part in arrays)
-    return Estimate(value, half_width, error, draw_values, result.samples, note)

@@ -1,18 +1,21 @@
 """The sampling methods, by name."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from shapmill.core.arrays import Bools, Floats
 from shapmill.core.errors import InputError, suggest
-from shapmill.core.masks import MAX_GROUPS
 from shapmill.core.plan import Design
-from shapmill.estimators.sampling.estimator import Estimate, estimate
+from shapmill.estimators.estimate import Estimate, among_draws
+from shapmill.estimators.sampling.estimator import estimate
 from shapmill.estimators.sampling.importance import WeightedPositions
 from shapmill.estimators.sampling.kernel import Kernel
 from shapmill.estimators.sampling.permutation import LatinSquares, Orderings
 from shapmill.estimators.sampling.scheme import Scheme
 from shapmill.estimators.sampling.stream import StreamDesign
+from shapmill.games.game import Block
+from shapmill.games.weights import Weights
+from shapmill.problems.orders import Orders
+
+DEFAULT = "default"  # the Gaussian process, which is no sampling method
 
 
 @dataclass(frozen=True)
@@ -21,33 +24,27 @@ class Method:
 
     name: str
     summary: str
-    scheme: type[Scheme]
+    kind: type[Scheme]
     antithetic: bool
 
-    def least_budget(self, n_groups: int) -> int:
-        return self._scheme(n_groups).least_budget
+    def least_budget(self, orders: Orders) -> int:
+        return self.scheme(orders).least_budget
 
-    def design(self, n_groups: int, seed: int) -> Design:
-        return StreamDesign(self._scheme(n_groups), seed)
+    def design(self, orders: Orders, seed: int) -> Design:
+        return StreamDesign(self.scheme(orders), seed)
 
-    def estimate(
-        self, members: Bools, levels: Floats, seed: int, groups: Sequence[str] | None = None
-    ) -> Estimate:
-        """From the coalitions that have ended, shaped (m, n), and levels (draws, m, columns).
+    def estimate(self, block: Block, values: Weights, seed: int) -> Estimate:
+        is_used = block.usable_draws
+        found = estimate(self.scheme(values.orders), block.game.members, block.levels[is_used], seed)
+        return replace(found, draw_values=among_draws(found.draw_values, is_used))
 
-        Include the failed ones, as NaN. `groups` holds the names that a note may need.
-        """
-        n_groups = members.shape[1]
-        names = groups or [f"group {number + 1}" for number in range(n_groups)]
-        return estimate(self._scheme(n_groups), members, levels, seed, names)
-
-    def _scheme(self, n_groups: int) -> Scheme:
-        if n_groups > MAX_GROUPS:
+    def scheme(self, orders: Orders) -> Scheme:
+        if not (orders.is_free or self.kind is Orderings):
             raise InputError(
-                f"The {self.name} method takes up to {MAX_GROUPS} groups, not {n_groups:,}. "
-                "Merge some groups."
+                f"The {self.name} method needs every order to count, so it takes no nests, "
+                "[after] or order. Use the default method, or permutation."
             )
-        return self.scheme(n_groups, self.antithetic)
+        return self.kind(orders, self.antithetic and orders.is_reversible)
 
 
 METHODS = {
@@ -76,5 +73,5 @@ METHODS = {
 
 def method_named(name: str) -> Method:
     if name not in METHODS:
-        raise InputError(f"There is no sampling method named {name!r}. {suggest(name, METHODS)}")
+        raise InputError(f"There is no sampling method named {name!r}. {suggest(name, [*METHODS, DEFAULT])}")
     return METHODS[name]

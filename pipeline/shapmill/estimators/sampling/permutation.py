@@ -44,22 +44,24 @@ class StepScheme(Scheme):
     def fit(self, members: Bools, changes: Floats, total: Floats, rows: Ints) -> Fit:
         before, after = rows[:, 0], rows[:, 1]
         positions = members.sum(axis=1)[before]
-        fit = np.empty((3, self.n_groups, len(total)))
+        tree = self.orders.hierarchy.members
+        fit = np.empty((3, len(tree), len(total)))
         width = 1 + STEPS_AT_A_TIME // before.size
         for start in range(0, len(total), width):
             columns = slice(start, start + width)
             steps = changes[after, columns] - changes[before, columns]
             values = self.sample_values(steps, positions)
-            fit[..., columns] = _mean(values, self.gaps(values, total[columns]))
+            gaps = self.gaps(values, total[columns])
+            fit[..., columns] = _mean(values if len(tree) == self.n_groups else tree @ values, gaps)
         return Fit(*fit)
 
 
 class Orderings(StepScheme):
-    """A sample is one uniformly random ordering. Its antithetic partner is its reverse."""
+    """A sample is one of the orders that count, at random. Its antithetic partner is its reverse."""
 
     @property
     def n_uniforms(self) -> int:
-        return self.n_groups
+        return self.orders.n_uniforms
 
     @property
     def cost(self) -> int:
@@ -67,7 +69,7 @@ class Orderings(StepScheme):
 
     def orderings(self, uniforms: Floats) -> Ints:
         """Shaped (samples, orderings, groups)."""
-        return uniforms.argsort(axis=1)[:, None]
+        return self.orders.starts(uniforms)[:, self.orders.hierarchy.leaf_rows].argsort(axis=1)[:, None]
 
     def predecessors(self, uniforms: Floats) -> Words:
         orderings = self.orderings(uniforms)

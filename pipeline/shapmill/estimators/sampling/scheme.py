@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.problems.orders import Orders
 
 
 class Fit(NamedTuple):
-    """Arrays shaped (groups, columns)."""
+    """Arrays shaped (figures, columns)."""
 
     value: Floats
     standard_error: Floats
@@ -24,8 +25,12 @@ class Scheme(ABC):
     Shapley values and no pairwise interactions.
     """
 
-    n_groups: int
+    orders: Orders
     antithetic: bool
+
+    @property
+    def n_groups(self) -> int:
+        return self.orders.n_groups
 
     @property
     @abstractmethod
@@ -53,7 +58,7 @@ class Scheme(ABC):
     @property
     def least_budget(self) -> int:
         """Enough for an estimate with an interval, or for the whole table if that is less."""
-        return min(self.fixed_cost + self.least_samples * self.sample_cost, 1 << self.n_groups)
+        return min(self.fixed_cost + self.least_samples * self.sample_cost, self.orders.n_coalitions)
 
     @abstractmethod
     def coalitions(self, uniforms: Floats) -> Words:

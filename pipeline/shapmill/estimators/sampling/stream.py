@@ -8,14 +8,15 @@ import numpy as np
 from shapmill.core.arrays import Floats, Ints, Words
 from shapmill.core.masks import ints_from_words, word_count, words_from_ints
 from shapmill.estimators.sampling.scheme import Scheme
+from shapmill.games.values import values_over
 
 BITS_AT_A_TIME = 2**18
-LAPS = 8  # the stream ends once it has drawn, repeats included, this many times 2**n coalitions
+LAPS = 8  # the stream ends once it has drawn, repeats included, this many times all coalitions
 
 
 def stream_length(scheme: Scheme) -> int:
     """Finite, because near a full table almost every sample is a repeat."""
-    n_coalitions = 1 << scheme.n_groups
+    n_coalitions = scheme.orders.n_coalitions
     if scheme.least_budget == n_coalitions:
         return 0
     return LAPS * n_coalitions // scheme.sample_cost
@@ -56,12 +57,10 @@ class StreamDesign:
     """Asks for the endpoints, then each new coalition of the stream, then any that it missed."""
 
     def __init__(self, scheme: Scheme, seed: int) -> None:
-        self._n_coalitions = 1 << scheme.n_groups
+        self._n_coalitions = scheme.orders.n_coalitions
         self._seen: set[int] = set()
         sampled = chain.from_iterable(_masks(batch, scheme) for batch in stream(scheme, seed))
-        self._fresh = self._unseen(
-            chain([0, self._n_coalitions - 1], sampled, range(self._n_coalitions))
-        )
+        self._fresh = self._unseen(chain([0, (1 << scheme.n_groups) - 1], sampled, _every(scheme)))
 
     def tell(self, masks: Sequence[int], values: Floats) -> None:
         self._seen.update(masks)
@@ -74,6 +73,10 @@ class StreamDesign:
             if mask not in self._seen:
                 self._seen.add(mask)
                 yield mask
+
+
+def _every(scheme: Scheme) -> Iterator[int]:
+    yield from ints_from_words(values_over(scheme.orders).coalitions)
 
 
 def _masks(batch: Words, scheme: Scheme) -> list[int]:

@@ -12,7 +12,9 @@ import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
 from shapmill.core.masks import word_count, words_from_ints
-from shapmill.games.owen import owen_values
+from shapmill.games.values import values_over
+from shapmill.games.weights import Weights
+from shapmill.problems.orders import Orders
 from shapmill.problems.effects.inputs import Inputs
 from shapmill.problems.hierarchy import Hierarchy
 
@@ -73,10 +75,14 @@ class AllMixes:
         mixes, by_mix = np.arange(self.width), np.ascontiguousarray(levels.swapaxes(0, 1))
         game = np.stack([((by_mix - by_mix[mixes ^ each]) ** 2).mean(axis=0) / 2 for each in mixes])
         own = self.hierarchy.members @ (1 << np.arange(self.hierarchy.n_bits))
-        effects = owen_values(self.hierarchy.grouping.nest, lambda masks: game[masks])
+        effects = self._values.of(game[self._values.coalitions[:, 0]])
         values = np.stack([effects, game[-1] - game[mixes[-1] ^ own], game[own]])
         values = np.moveaxis(values, 2, 0)
         return Statistics(values, np.ones(values.shape[:3], dtype=np.bool_))
+
+    @cached_property
+    def _values(self) -> Weights:
+        return values_over(Orders.of(self.hierarchy.grouping))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from shapmill.problems.effects.copula import ROUNDING, Copula, correlation_of, p
 from shapmill.problems.effects.marginals import Marginal, sample_of
 from shapmill.problems.effects.points import uniforms
 from shapmill.problems.grouping import Grouping, Tree
+from shapmill.problems.hierarchy import Hierarchy
 from shapmill.problems.parameters import describe_changes
 from shapmill.problems.spec import COUNTERFACTUAL, Spec
 
@@ -129,7 +130,8 @@ class Inputs:
         for i, j in np.argwhere(np.triu(moved)):
             was, now = f"{before[i, j]:.10g}", f"{after[i, j]:.10g}"
             yield f"the correlation of {names[i]} and {names[j]} was {was} and is now {now}"
-        if self.grouping.nest != stored.grouping.nest or (self.bits != stored.bits).any():
+        new_nests, old_nests = (Hierarchy(each.grouping).families for each in (self, stored))
+        if new_nests != old_nests or (self.bits != stored.bits).any():
             yield f"the groups were {stored.grouping.tree} and are now {self.grouping.tree}"
         yield from describe_changes(stored.fixed, self.fixed, "fixed")
 

@@ -1,0 +1,140 @@
+"""Where failures follow a pattern: the reports that avoid them, from the runs that are stored."""
+
+import csv
+import io
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.solution import Solution
+from shapmill.core.arrays import Bools
+from shapmill.core.errors import InputError
+from shapmill.core.table import Table
+from shapmill.estimators.exact import has_no_order
+from shapmill.games.feasible import feasible_orders
+from shapmill.games.game import Game
+from shapmill.games.regions import Region, in_any, simple_regions, unseen_regions
+from shapmill.games.values import values_over
+from shapmill.problems.regrouping import with_joins
+from shapmill.problems.rules import Rules
+from shapmill.problems.spec import BASELINE
+
+
+@dataclass(frozen=True)
+class _Remedy:
+    rules: Rules
+    joins: list[list[str]] = field(default_factory=list)
+
+    def command(self, store: str | None) -> str:
+        rules = self.rules
+        if store is None:
+            keywords = vars(rules) | {"join": self.joins}
+            return ", ".join(f"{key}={value!r}" for key, value in keywords.items() if value)
+        options = [
+            *(("--after", f"{_row([k], '=')}={_row(v)}") for k, v in rules.after.items()),
+            *[("--order", _row(rules.order))] * bool(rules.order),
+            *(("--hold", f"{_row([name], '=')}={side}") for name, side in rules.hold.items()),
+            *(("--join", _row(names)) for names in self.joins),
+            *[("--feasible-orders",)] * rules.feasible_orders,
+        ]
+        # A name that starts with a dash would pass for an option of its own.
+        words = (["=".join(o)] if o[-1].startswith("-") else o for o in options)
+        return shlex.join(["shapmill", "report", store, *(w for each in words for w in each)])
+
+
+def remedies(
+    table: Table,
+    games: list[Game],
+    analysis: Analysis,
+    store: str | None,
+    solutions: Sequence[Solution] = (),
+) -> str:
+    """A sentence and then a command on each line, or nothing. Without a store, keywords."""
+    if analysis.regroup is not None or analysis.rules.feasible_orders:
+        return ""
+    is_gap = _gaps(games[0].table, solutions)
+    for game in games if is_gap.any() else ():
+        if regions := _pattern(game, is_gap[game.rows[: game.replicates]].any(axis=0)):
+            offers = _offers(_candidates(regions, game, analysis), table, analysis, is_gap)
+            if offers:
+                where = " or ".join(region.describe(game.comparison.names) for region in regions)
+                exact = [remedy for remedy, is_exact in offers if is_exact]
+                kind = "exact values" if exact else "estimates that avoid them"
+                best = exact or [remedy for remedy, _ in offers]
+                commands = "".join(f"\n  {each.command(store)}" for each in best)
+                return f"No coalition {where} gave a result. The stored runs give {kind}:{commands}"
+    return ""
+
+
+def _gaps(table: Table, solutions: Sequence[Solution]) -> Bools:
+    """By row: the failures, or if there are none, the NaN of the column that has most."""
+    counts = np.sum([solution.undefined for solution in solutions], axis=0)
+    if table.failed.any() or not np.any(counts):
+        return table.failed
+    worst = int(np.argmax(counts))
+    return np.asarray(~np.isfinite(table.read_columns(slice(worst, worst + 1))[:, 0]))
+
+
+def _pattern(game: Game, is_gap: Bools) -> list[Region]:
+    """Regions with no result that hold all the gaps."""
+    is_complete = len(game.coalitions) == game.comparison.orders.n_coalitions
+    regions = simple_regions(game.members, ~is_gap, is_complete)
+    rest = ~in_any(regions, game.members)
+    regions += unseen_regions(game.members[rest], ~is_gap[rest])
+    return regions if in_any(regions, game.members[is_gap]).all() else []
+
+
+def _candidates(regions: list[Region], game: Game, analysis: Analysis) -> Iterator[_Remedy]:
+    names, rules = game.comparison.names, analysis.rules
+    held = rules.amended(
+        hold={names[r.inside[-1]]: BASELINE for r in regions if r.inside and not r.outside} or None
+    )
+    pairs = [(names[r.inside[0]], names[r.outside[0]]) for r in regions if r.inside and r.outside]
+    ordered = held
+    for later, earlier in pairs:
+        ordered = ordered.amended(after={later: [earlier]})
+    yield _Remedy(ordered)
+    if pairs:
+        yield _Remedy(held, _linked(pairs, names))
+    if any(len(region.inside) + len(region.outside) != 2 for region in regions):
+        yield _Remedy(rules.amended(feasible_orders=True))
+
+
+def _linked(pairs: list[tuple[str, str]], names: list[str]) -> list[list[str]]:
+    sets: list[set[str]] = []
+    for pair in map(set, pairs):
+        sets = [s for s in sets if not s & pair] + [pair.union(*(s for s in sets if s & pair))]
+    return [[name for name in names if name in each] for each in sets]
+
+
+def _offers(
+    candidates: Iterable[_Remedy], table: Table, analysis: Analysis, is_gap: Bools
+) -> list[tuple[_Remedy, bool]]:
+    """Those that leave no gap, and whether they are exact."""
+    offers = []
+    for remedy in candidates:
+        with suppress(InputError):
+            joined = with_joins(analysis.spec.grouping, remedy.joins, True) if remedy.joins else None
+            other = replace(analysis, rules=remedy.rules, regroup=joined, method=None)
+            games = [Game.of(table, each, other.spec) for each in other.comparisons]
+            if all(_avoids(game, is_gap, remedy.rules) for game in games):
+                is_exact = (len(g.coalitions) == g.comparison.orders.n_coalitions for g in games)
+                offers.append((remedy, all(is_exact)))
+    return offers
+
+
+def _avoids(game: Game, is_gap: Bools, rules: Rules) -> bool:
+    own = is_gap[game.rows[: game.replicates]].any(axis=0)
+    if rules.feasible_orders:
+        return not has_no_order(values_over(feasible_orders(game, own)))
+    return not own.any()
+
+
+def _row(names: Iterable[str], delimiter: str = ",") -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=delimiter, lineterminator="").writerow(names)
+    return line.getvalue()

@@ -1,0 +1,179 @@
+"""The one step from games to figures: any weights, exact where they can be and else estimated."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from shapmill.analysis.analysis import Analysis, Scope
+from shapmill.analysis.bounding import add_bounds
+from shapmill.analysis.chain import add_links, add_up
+from shapmill.analysis.intervals import Drawn, put_figures
+from shapmill.analysis.rows import on_report_rows
+from shapmill.analysis.solution import Solution
+from shapmill.core.arrays import Bools, pieces
+from shapmill.core.decomposition import Convergence
+from shapmill.core.outputs import Output
+from shapmill.estimators.estimate import Estimate, Estimator
+from shapmill.estimators.exact import LEAST_PIECE, exact, has_no_order
+from shapmill.estimators.gaussian_process.estimate import GaussianProcess
+from shapmill.estimators.sampling.methods import method_named
+from shapmill.games.feasible import feasible_orders
+from shapmill.games.game import Block, Game
+from shapmill.games.interactions import Interactions
+from shapmill.games.measures import EXTREMES, MEASURES, are_too_many, extreme_steps
+from shapmill.games.values import values_over
+from shapmill.games.weights import Weights
+from shapmill.problems.orders import Orders
+
+_MOST_TRACED_COLUMNS = 16
+_ESTIMATE_OVERHEAD = 64  # arrays that an estimate holds at once, for each that an exact figure does
+
+Kind = Callable[[Orders], Weights]
+
+
+def solve(games: list[Game], analysis: Analysis, scope: Scope) -> list[Solution]:
+    """One for each game, and if they form a chain, one more for their sum."""
+    solvers = [_Solver(game, analysis, scope) for game in games]
+    table, solutions = games[0].table, [solver.solution for solver in solvers]
+    chained = Solution(table.layout, len(analysis.grouping.groups))
+    for columns in table.column_blocks():
+        if solvers[0].is_shown[columns].any():
+            links = [solver.solve(solver.game.block(columns)) for solver in solvers]
+            if analysis.is_chain:
+                add_links(chained, links)
+    for game, solution in zip(games, solutions, strict=True):
+        _forgive_masked_cells(solution)
+        add_bounds(solution, game, analysis, scope)
+    if analysis.is_chain:
+        add_up(chained, solutions)
+    return solutions + [chained] * analysis.is_chain
+
+
+def is_too_large_for_detail(output: Output, game: Game, analysis: Analysis) -> bool:
+    is_partial = len(game.coalitions) < game.comparison.orders.n_coalitions
+    cells = output.size * len(analysis.comparisons) * (_ESTIMATE_OVERHEAD if is_partial else 1)
+    return are_too_many(len(analysis.grouping.leaves), cells)
+
+
+class _Solver:
+    def __init__(self, game: Game, analysis: Analysis, scope: Scope) -> None:
+        layout = game.table.layout
+        self.game, self._analysis, self._scope = game, analysis, scope
+        self.solution = Solution(layout, len(analysis.grouping.groups))
+        self.is_shown = scope.shows(layout)
+        self._process = GaussianProcess(scope.store is not None, self.is_shown)
+        self._is_detailed = np.zeros(layout.width, np.bool_)
+        for output in layout.outputs if scope.has_detail else ():
+            is_too_large = is_too_large_for_detail(output, game, analysis)
+            self._is_detailed[layout.columns[output.name]] = not is_too_large
+
+    def solve(self, block: Block) -> Drawn:
+        game, solution, columns = self.game, self.solution, block.columns
+        for name, levels in zip(("baseline", "counterfactual"), block.endpoints, strict=True):
+            solution.put(name, columns, game.mean(levels))
+        solution.put("total", columns, game.mean(block.totals))
+        if block.is_gap.any():
+            solution.undefined[columns] = block.is_gap[game.has_returned].sum(axis=0)
+            solution.is_masked[columns] = np.isnan(block.levels[: game.replicates]).all(axis=(0, 1))
+
+        values, solution.is_exact[columns] = self._figures(block, values_over, self._of_values)
+        put_figures(solution, "value", Drawn.of(block, values), solution.is_exact[columns])
+        solution.notes += values.notes
+        if self._scope.is_brief:
+            solution.put("error", columns, values.half_width)
+        if (is_detailed := self._is_detailed[columns]).any():
+            self._add_detail(block.only(is_detailed))
+        return Drawn.of(block, values)
+
+    @property
+    def _of_values(self) -> Estimator:
+        if name := self._analysis.method:
+            return partial(method_named(name).estimate, seed=self._analysis.seed)
+        return self._process
+
+    def _add_detail(self, block: Block) -> None:
+        solution = self.solution
+        for name, kind in (MEASURES | {"interactions": Interactions}).items():
+            found, is_exact = self._figures(block, kind, self._process)
+            put_figures(solution, name, Drawn.of(block, found), is_exact)
+        for which, orders in self._by_orders(block):
+            if (which := which & solution.is_exact[block.columns]).any():
+                self._add_extremes(block.only(which), orders)
+        analysis, is_open = self._analysis, ~solution.is_exact[block.columns]
+        is_traced = analysis.estimates and not (analysis.method or analysis.rules.feasible_orders)
+        if is_traced and is_open.sum() == len(solution.is_exact) <= _MOST_TRACED_COLUMNS:
+            self._add_convergence(block)
+
+    def _add_extremes(self, block: Block, orders: Orders) -> None:
+        values = values_over(orders)
+        places = block.places(values.coalitions)
+        for run in pieces(len(block.columns), len(places) * len(block.levels), LEAST_PIECE):
+            levels = self.game.mean(block.at(places, run).swapaxes(0, 1))
+            ends = extreme_steps(values, np.ascontiguousarray(levels))
+            found = on_report_rows(Estimate(ends, ends[0]), values, self._analysis.hierarchy)
+            for name, end in zip(EXTREMES, found.draw_values, strict=True):
+                self.solution.put(name, block.columns[run], end)
+
+    def _add_convergence(self, block: Block) -> None:
+        values, hierarchy = values_over(self.game.comparison.orders), self._analysis.hierarchy
+        if self.solution.has("value") and (trace := self._process.convergence(block, values)):
+            value, half_width = (
+                on_report_rows(Estimate(part, part[-1]), values, hierarchy).draw_values
+                for part in (trace.value, trace.half_width)
+            )
+            self.solution.convergence = Convergence(trace.simulations, value, half_width)
+
+    def _figures(self, block: Block, kind: Kind, estimator: Estimator) -> tuple[Estimate, Bools]:
+        """On the rows of the report; and which columns are exact throughout."""
+        found, is_exact = None, np.zeros(len(block.columns), np.bool_)
+        for which, orders in self._by_orders(block):
+            own, is_exact[which] = self._under(orders, block.only(which), kind, estimator)
+            if not which.all():
+                found = found or Estimate.blank(*own.draw_values.shape[:2], len(which))
+            found = found.overlaid((which,), own) if found else own
+        assert found
+        return found, is_exact
+
+    def _under(
+        self, orders: Orders, block: Block, kind: Kind, estimator: Estimator
+    ) -> tuple[Estimate, Bools]:
+        weights, hierarchy = kind(orders), self._analysis.hierarchy
+        is_blocked = self.solution.is_blocked[block.columns] = has_no_order(values_over(orders))
+        if is_blocked or not len(weights.rows):
+            nothing = Estimate.blank(len(block.levels), len(weights.rows), len(block.columns))
+            return on_report_rows(nothing, weights, hierarchy), np.zeros(len(block.columns), bool)
+        found = exact(block, weights)
+        is_exact = np.asarray(~np.isnan(found.half_width).any(axis=0))
+        found = on_report_rows(found, weights, hierarchy)
+        is_open = ~is_exact & ~np.isnan(self.game.mean(block.totals))
+        if not (self._analysis.estimates and is_open.any()):
+            return found, is_exact
+        if orders.is_ruled_out:
+            weights = kind(feasible_orders(self.game, block.is_gap[:, 0], foresees=True))
+        if len(weights.rows):
+            guess = on_report_rows(estimator(block.only(is_open), weights), weights, hierarchy)
+            # An exact figure yields only to an estimate that the others add up to.
+            is_kept = ~np.isnan(found.half_width[:, is_open]) & ~(guess.half_width > 0)
+            guess = guess.overlaid((is_kept,), found.at(is_open).at(is_kept))
+            found = found.overlaid((is_open,), guess)
+        return found, is_exact
+
+    def _by_orders(self, block: Block) -> Iterator[tuple[Bools, Orders]]:
+        """The columns that have the same orders."""
+        if not (self._analysis.rules.feasible_orders and block.is_gap.any()):
+            yield np.ones(len(block.columns), np.bool_), self.game.comparison.orders
+            return
+        patterns, which = np.unique(block.is_gap, axis=1, return_inverse=True)
+        for number, is_gap in enumerate(patterns.T):
+            yield which.ravel() == number, feasible_orders(self.game, is_gap)
+
+
+def _forgive_masked_cells(solution: Solution) -> None:
+    """A cell that never has a number, such as the sea on a map of the land, is no gap."""
+    for span in solution.layout.columns.values():
+        is_masked, is_exact = solution.is_masked[span], solution.is_exact[span]
+        is_masked &= not is_masked.all()
+        is_exact[is_masked] = is_exact.all(where=~is_masked)
+        solution.undefined[span][is_masked] = 0
+        solution.is_blocked[span][is_masked] = False
