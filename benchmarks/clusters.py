@@ -120,7 +120,7 @@ def dask_setup(first):
     """
     from distributed import Worker, get_worker
 
-    from shapmill.execution.child.batch import Update
+    from shapmill.execution.batch import Update
     from shapmill.execution.dask import task
     from shapmill.execution.runner import Results, stretches
     from shapmill.simulators.caller import Caller

@@ -8,7 +8,6 @@ import resource
 
 import numpy as np
 from cases import chosen, record, rounded
-
 from studies import Table, serial
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from shapmill.core.errors import RunError
 from shapmill.core.tasks import Status, Tasks
-from shapmill.execution.dask.jobs import setbacks
+from shapmill.execution.dask.jobs import start_failures
 from shapmill.execution.dask.losses import Cause, Losses
 from shapmill.execution.dask.places import Durations
 
@@ -52,7 +52,11 @@ def test_a_long_run_outwaits_an_outage_that_ends_a_new_one(monkeypatch):
     def at(hours):
         monkeypatch.setattr(time, "monotonic", lambda: 3600.0 * hours)
 
-    new, old, outage = setbacks.Setbacks(), setbacks.Setbacks(), setbacks.rejected("down")
+    new, old, outage = (
+        start_failures.StartFailures(),
+        start_failures.StartFailures(),
+        start_failures.rejected("down"),
+    )
     at(1)
     old.clear()
     at(100)

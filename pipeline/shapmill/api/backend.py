@@ -94,7 +94,7 @@ class Backend:
                 here[0].deliver = deliver
                 return nullcontext(here[0])
             if self.is_in_process or is_brief:
-                from shapmill.execution.child.runner import child_runner
+                from shapmill.execution.child_runner import child_runner
 
                 return child_runner(job, deliver)
             return self._on_dask(job, deliver, most_tasks)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from distributed import Client
 
-    from shapmill.execution.child.batch import Update
+    from shapmill.execution.batch import Update
 
 Listener = Callable[[str, "Update"], None]  # given the key of a batch, from any thread
 _MOST_LOGGED_BYTES = 2**24

@@ -16,9 +16,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 from shapmill.core.errors import RunError
-from shapmill.execution.child.channel import Inbox, tail
 from shapmill.execution.dask.fleet import Fleet, Listener
 from shapmill.execution.dask.scheduler import LOOPBACK, own_scheduler
+from shapmill.simulators.child.channel import Inbox, tail
 
 _MOST_FAILED_STARTS = 3
 

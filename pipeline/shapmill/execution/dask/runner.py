@@ -18,15 +18,15 @@ from distributed import Future
 
 from shapmill.core.errors import InputError, ShapmillError
 from shapmill.core.tasks import Tasks
-from shapmill.execution.child.batch import Update
-from shapmill.execution.child.process import Shipment
+from shapmill.execution.batch import Update
 from shapmill.execution.dask.fleet import Fleet
 from shapmill.execution.dask.losses import Cause, Losses
 from shapmill.execution.dask.places import Durations, Place, Places
 from shapmill.execution.dask.task import end_run, run_batch
-from shapmill.execution.dask.worker_poll import Census
+from shapmill.execution.dask.worker_poll import WorkerPoll
 from shapmill.execution.runner import Deliver, Delivery, Results, Wish
 from shapmill.simulators.caller import Job
+from shapmill.simulators.child.process import Shipment
 from shapmill.simulators.isolation.measures import Isolation
 
 _STOP_SECONDS = 3
@@ -60,7 +60,7 @@ class DaskRunner:
         self._losses = Losses(fleet.has_evictions, job.mixer.name)
         self._error: ShapmillError | None = None
         self._finished = len(job.known_seconds)
-        self._census, self._note = Census(fleet.client), ""
+        self._worker_poll, self._note = WorkerPoll(fleet.client), ""
         self.slots = 0
 
     @property
@@ -82,8 +82,8 @@ class DaskRunner:
     def maintain(self, work_left: int) -> str:
         if self._error:
             raise self._error
-        if (threads := self._census.poll()) is not None:
-            self._take_census(threads)
+        if (threads := self._worker_poll.poll()) is not None:
+            self._note_workers(threads)
             self._serve_claims()
             shortfall = self._balance(work_left - len(self._losses.set_aside))
             self._note = self._fleet.maintain(set(self._places.by_address), shortfall)
@@ -145,13 +145,13 @@ class DaskRunner:
             elif update.is_last:
                 self._lose(key, Cause.EVICTION)
 
-    def _take_census(self, threads: dict[str, int]) -> None:
+    def _note_workers(self, threads: dict[str, int]) -> None:
         with self._lock:
             self._places.update(threads, self._durations.allowance())
             self.slots = min(sum(threads.values()), self._most_flights)
             for key, flight in list(self._flights.items()):
                 assert flight.future
-                if flight.is_missing:  # since the last census, so its last results have arrived
+                if flight.is_missing:  # since the last poll, so its last results have arrived
                     flight.place.has_shipment = False
                     self._lose(key, Cause.EVICTION if flight.place.is_leaving else Cause.DEATH)
                 is_broken = flight.future.status in ("error", "cancelled")

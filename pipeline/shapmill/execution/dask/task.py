@@ -10,9 +10,9 @@ from distributed import Status, Worker, get_worker
 from distributed.protocol.serialize import to_serialize
 
 from shapmill.core.tasks import Tasks
-from shapmill.execution.child.batch import Batch, Update
-from shapmill.execution.child.channel import packed, send
-from shapmill.execution.child.process import Child, Shipment
+from shapmill.execution.batch import Batch, Update
+from shapmill.simulators.child.channel import packed, send
+from shapmill.simulators.child.process import Child, Shipment
 from shapmill.simulators.isolation.measures import Isolation
 
 

@@ -13,7 +13,7 @@ _WAIT_SECONDS = 0.01
 _RECONNECTING_SECONDS = 60
 
 
-class Census:
+class WorkerPoll:
     """A busy scheduler takes a second to answer, in which hundreds of workers may fall idle."""
 
     def __init__(self, client: Client) -> None:

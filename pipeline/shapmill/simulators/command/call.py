@@ -13,13 +13,12 @@ from shapmill.core.errors import InputError
 from shapmill.core.mixer import Parameters
 from shapmill.core.tasks import Failure, Status
 from shapmill.core.units import format_seconds
-from shapmill.execution.child.batch import GRACE_SECONDS
-from shapmill.execution.child.endings import describe_death
 from shapmill.simulators.caller import (
     PrintedWarning,
     SimulationFailedError,
     printed_warnings,
 )
+from shapmill.simulators.child.endings import GRACE_SECONDS, describe_death
 from shapmill.simulators.command import failed_runs
 from shapmill.simulators.command.command import Command
 from shapmill.simulators.command.janitor import scratch_folder

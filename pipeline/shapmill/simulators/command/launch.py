@@ -16,7 +16,7 @@ from typing import NamedTuple
 import psutil
 
 from shapmill.core.errors import InputError, suggest
-from shapmill.execution.child.watchdog import kill_tree
+from shapmill.simulators.child.watchdog import kill_tree
 from shapmill.simulators.command.janitor import Janitor
 
 _LOOK_EVERY_SECONDS = 0.1

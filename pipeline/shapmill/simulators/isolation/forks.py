@@ -8,9 +8,9 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from shapmill.core.tasks import Failure, Tasks
-from shapmill.execution.child.endings import describe_death
-from shapmill.execution.child.watchdog import kill_descendants
 from shapmill.simulators.caller import Caller, Job, Outcome, SimulationFailedError
+from shapmill.simulators.child.endings import describe_death
+from shapmill.simulators.child.watchdog import kill_descendants
 from shapmill.simulators.functions import NamedFunction
 from shapmill.simulators.isolation.handles import OpenFiles
 from shapmill.simulators.isolation.measures import Isolation

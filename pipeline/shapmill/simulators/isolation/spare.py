@@ -11,15 +11,15 @@ from typing import Any
 
 import psutil
 
-from shapmill.execution.child.channel import Inbox, send
-from shapmill.execution.child.watchdog import kill_descendants, kill_tree
+from shapmill.simulators.child.channel import Inbox, send
+from shapmill.simulators.child.watchdog import kill_descendants, kill_tree
 
 Work = Callable[[Any, Callable[..., None]], None]  # given a request, and a way to send messages
 
 
 class Spare:
     def __init__(self, work: Work) -> None:
-        their_lifeline, self._lifeline = os.pipe()
+        their_watched, self._watched = os.pipe()
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
         with warnings.catch_warnings(action="ignore"):  # of threads, which `is_safe` is about
@@ -31,14 +31,14 @@ class Spare:
                     is_spare = not os.fork()
                 if is_spare:
                     self.close()
-                    _serve(work, their_lifeline, their_requests, their_replies)
+                    _serve(work, their_watched, their_requests, their_replies)
             finally:
                 os._exit(0)
         # A fork has none of its parent's other threads. BLAS has just stopped its own for that.
         self.is_safe = psutil.Process().num_threads() <= threading.active_count()
         with suppress(ChildProcessError):
             os.waitpid(middle, 0)
-        for descriptor in (their_lifeline, their_requests, their_replies):
+        for descriptor in (their_watched, their_requests, their_replies):
             os.close(descriptor)
         self._inbox = Inbox(self._replies)
 
@@ -62,7 +62,7 @@ class Spare:
                 self._skip_to_end()
 
     def close(self) -> None:
-        for descriptor in (self._lifeline, self._requests, self._replies):
+        for descriptor in (self._watched, self._requests, self._replies):
             os.close(descriptor)
 
     def _skip_to_end(self) -> None:
@@ -71,16 +71,16 @@ class Spare:
                 return
 
 
-def _serve(work: Work, lifeline: int, requests: int, replies: int) -> None:
+def _serve(work: Work, watched: int, requests: int, replies: int) -> None:
     for number in (signal.SIGINT, signal.SIGHUP):  # the original decides what those mean
         signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_original, args=[lifeline], daemon=True).start()
+    threading.Thread(target=_end_with_original, args=[watched], daemon=True).start()
     inbox = Inbox(requests)
     while not inbox.is_closed:
         for (request,) in inbox.receive(60):
             _relay(work, request, replies)
-    _end_with_original(lifeline)
+    _end_with_original(watched)
 
 
 def _relay(work: Work, request: Any, replies: int) -> None:
@@ -107,7 +107,7 @@ def _relay(work: Work, request: Any, replies: int) -> None:
     send(replies, "ended", os.waitstatus_to_exitcode(ended[1]))
 
 
-def _end_with_original(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _end_with_original(watched: int) -> None:
+    os.read(watched, 1)
     kill_descendants(os.getpid())
     os._exit(0)

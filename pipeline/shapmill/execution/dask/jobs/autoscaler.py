@@ -14,21 +14,21 @@ from shapmill.execution.dask.jobs.folder import RunFolder
 from shapmill.execution.dask.jobs.script import JobMaker
 from shapmill.execution.dask.jobs.settings import JobSettings
 from shapmill.execution.dask.jobs.watch import Submission, Watch
-from shapmill.execution.dask.jobs.worker_registry import Roster
+from shapmill.execution.dask.jobs.worker_registry import WorkerRegistry
 
 _SUBMITTING_SECONDS = 1.0  # at a stretch, before the jobs are looked at again
 _SURPLUS_SECONDS = 5.0  # for which a queued job must be needless to lose its place
 _LEAVING_SECONDS = 10.0
 
 
-class Keeper:
+class Autoscaler:
     """Its calls wait on the batch system, so they belong on a thread of their own."""
 
     def __init__(
-        self, settings: JobSettings, folder: RunFolder, address: str, roster: Roster
+        self, settings: JobSettings, folder: RunFolder, address: str, registry: WorkerRegistry
     ) -> None:
         self._settings, self._folder = settings, folder
-        self._address, self._roster = address, roster
+        self._address, self._registry = address, registry
         self._maker = JobMaker(settings, folder, address)
         job = self._maker.make("job")
         self._system = BatchSystem(settings.kind_name, job.job_name, job.cancel_command)
@@ -36,14 +36,14 @@ class Keeper:
         self._names = (f"job-{number}" for number in itertools.count(1))
         self._jobs: list[Submission] = []
         self._submitted: set[str] = set()
-        self._setbacks = start_failures.Setbacks()
+        self._failures = start_failures.StartFailures()
         self._last_needed = time.monotonic()
         self._watch = Watch(self._system, folder)
         self._told: set[str] = set()
 
     def tend(self, shortfall: int, in_use: Collection[str]) -> str:
         """One round of upkeep. The jobs `in_use` lack places for `shortfall` simulations."""
-        self._watch.update([job for job in self._jobs if not self._roster.has_joined(job.name)])
+        self._watch.update([job for job in self._jobs if not self._registry.has_joined(job.name)])
         self._cancel([job for job in self._jobs if self._has_ended(job)])
         waiting = [job for job in self._jobs if job.name not in in_use]
         room = self._settings.jobs - len(self._jobs)
@@ -68,24 +68,24 @@ class Keeper:
                 return
 
     def _has_ended(self, job: Submission) -> bool:
-        if self._roster.has_joined(job.name):
+        if self._registry.has_joined(job.name):
             if not job.has_joined:
                 job.has_joined = True
-                self._setbacks.clear()
-            return not self._roster.is_needed(job.name)
+                self._failures.clear()
+            return not self._registry.is_needed(job.name)
         if job.has_ended and not job.was_cancelled(self._maker.walltime):
             log = self._folder.end_of_log(job.name) or ("" if job.started else None)
             shared = str(self._settings.shared_folder)
-            self._setbacks.add(start_failures.failed_start(log, str(job), self._address, shared))
+            self._failures.add(start_failures.failed_start(log, str(job), self._address, shared))
         return job.has_ended
 
     def _submit(self, count: int) -> None:
         deadline = time.monotonic() + _SUBMITTING_SECONDS
-        for name in itertools.islice(self._names, 0 if self._setbacks.is_pausing else count):
+        for name in itertools.islice(self._names, 0 if self._failures.is_pausing else count):
             try:
                 number = self._system.submit(self._maker.make(name))
             except RejectedError as error:
-                self._setbacks.add(start_failures.rejected(str(error)))
+                self._failures.add(start_failures.rejected(str(error)))
                 return
             self._jobs.append(Submission(name, number))
             self._submitted.add(number)
@@ -101,15 +101,15 @@ class Keeper:
 
     def _give_up_if_hopeless(self) -> None:
         """A cap on queued jobs rejects only the last ones, and a sick node spoils only its own."""
-        setback = self._setbacks.latest
-        if setback is None or not self._setbacks.is_out_of_patience:
+        failure = self._failures.latest
+        if failure is None or not self._failures.is_out_of_patience:
             return
-        if any(job.has_joined or setback.is_rejection for job in self._jobs):
-            if setback.summary not in self._told:
-                self._told.add(setback.summary)
-                say(f"Going on with {counted(len(self._jobs), 'job')}. {setback}")
-        elif not any(job.started and job.submitted < self._setbacks.since for job in self._jobs):
-            raise RunError(str(setback))
+        if any(job.has_joined or failure.is_rejection for job in self._jobs):
+            if failure.summary not in self._told:
+                self._told.add(failure.summary)
+                say(f"Going on with {counted(len(self._jobs), 'job')}. {failure}")
+        elif not any(job.started and job.submitted < self._failures.since for job in self._jobs):
+            raise RunError(str(failure))
 
     def _note(self) -> str:
         waiting = [job for job in self._jobs if not job.has_joined]
@@ -121,6 +121,6 @@ class Keeper:
             parts.append(f"{counted(len(queued), 'job')} waiting in the queue for {wait}{reason}")
         if len(waiting) > len(queued):
             parts.append(f"{counted(len(waiting) - len(queued), 'job')} starting")
-        if self._setbacks.latest and len(self._jobs) < self._settings.jobs:
-            parts.append(self._setbacks.latest.summary)
+        if self._failures.latest and len(self._jobs) < self._settings.jobs:
+            parts.append(self._failures.latest.summary)
         return ", ".join(parts)

@@ -11,12 +11,12 @@ from shapmill.core.errors import InputError
 from shapmill.core.messages import say
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.dask.fleet import Fleet
-from shapmill.execution.dask.jobs.autoscaler import Keeper
+from shapmill.execution.dask.jobs.autoscaler import Autoscaler
 from shapmill.execution.dask.jobs.folder import PREFIX, RunFolder, abandoned_folders, run_folder
 from shapmill.execution.dask.jobs.janitor import clear_up, janitor
 from shapmill.execution.dask.jobs.script import JobMaker
 from shapmill.execution.dask.jobs.settings import JobSettings
-from shapmill.execution.dask.jobs.worker_registry import Roster
+from shapmill.execution.dask.jobs.worker_registry import WorkerRegistry
 from shapmill.execution.dask.scheduler import own_scheduler
 
 _ROUND_SECONDS = 0.25
@@ -25,8 +25,8 @@ _ROUND_SECONDS = 0.25
 class JobFleet(Fleet):
     can_replace_workers = True
 
-    def __init__(self, client: Client, roster: Roster, folder: RunFolder) -> None:
-        self.client, self._roster, self._folder = client, roster, folder
+    def __init__(self, client: Client, registry: WorkerRegistry, folder: RunFolder) -> None:
+        self.client, self._registry, self._folder = client, registry, folder
         self._demand: tuple[int, set[str]] = (0, set())
         self._note = ""
         self._error: Exception | None = None
@@ -35,26 +35,26 @@ class JobFleet(Fleet):
     def maintain(self, workers: set[str], shortfall: int) -> str:
         if self._error:
             raise self._error
-        self._demand = shortfall, {self._roster.jobs.get(worker, "") for worker in workers}
+        self._demand = shortfall, {self._registry.jobs.get(worker, "") for worker in workers}
         return self._note
 
     def end_of(self, worker: str) -> float:
-        return self._roster.ends.get(worker, math.inf)
+        return self._registry.ends.get(worker, math.inf)
 
     def dismiss(self, worker: str) -> None:
-        self._roster.dismiss(worker)
+        self._registry.dismiss(worker)
 
     def last_words(self, worker: str) -> str:
-        return self._folder.end_of_log(self._roster.jobs.get(worker, ""))
+        return self._folder.end_of_log(self._registry.jobs.get(worker, ""))
 
-    def keep(self, keeper: Keeper) -> None:
+    def scale(self, autoscaler: Autoscaler) -> None:
         try:
             while not self.is_closing.wait(_ROUND_SECONDS):
-                self._note = keeper.tend(*self._demand)
+                self._note = autoscaler.tend(*self._demand)
         except Exception as error:
             self._error = error
         finally:
-            keeper.close()
+            autoscaler.close()
 
 
 @contextmanager
@@ -71,14 +71,16 @@ def job_fleet(settings: JobSettings, known_seconds: Sequence[float]) -> Iterator
         scheduler, client = stack.enter_context(
             own_scheduler(security, settings.dashboard, settings.scheduler_options)
         )
-        scheduler.add_plugin(roster := Roster())
-        keeper = Keeper(settings, folder, scheduler.contact_address or scheduler.address, roster)
+        scheduler.add_plugin(registry := WorkerRegistry())
+        autoscaler = Autoscaler(
+            settings, folder, scheduler.contact_address or scheduler.address, registry
+        )
         if security:
             folder.write_keys(security)
         else:
             say(f"Warning: with security = false, whoever reaches {scheduler.address} acts as you.")
-        fleet = JobFleet(client, roster, folder)
-        thread = threading.Thread(target=fleet.keep, args=(keeper,), name="shapmill-jobs")
+        fleet = JobFleet(client, registry, folder)
+        thread = threading.Thread(target=fleet.scale, args=(autoscaler,), name="shapmill-jobs")
         thread.start()
         stack.callback(thread.join)
         stack.callback(fleet.is_closing.set)

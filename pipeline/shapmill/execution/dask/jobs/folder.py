@@ -11,7 +11,7 @@ from pathlib import Path
 from distributed import Security
 
 from shapmill.core.errors import InputError
-from shapmill.execution.child.channel import tail
+from shapmill.simulators.child.channel import tail
 from shapmill.store.files import STUDY
 from shapmill.store.lock import WriterLock, current_writer
 

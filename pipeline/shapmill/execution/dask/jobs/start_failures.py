@@ -10,7 +10,7 @@ _LONGEST_PATIENCE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Setback:
+class StartFailure:
     summary: str  # short enough for the progress line
     advice: str
     evidence: str
@@ -22,20 +22,20 @@ class Setback:
         return f"{self.summary[0].upper()}{self.summary[1:]}. {self.advice}\n{evidence}".strip()
 
 
-def rejected(words: str) -> Setback:
+def rejected(words: str) -> StartFailure:
     advice = "Check [cluster]; `shapmill check` prints the job script. The answer was:"
     summary = "the job submission was rejected"
-    return Setback(summary, advice, words, is_conclusive=True, is_rejection=True)
+    return StartFailure(summary, advice, words, is_conclusive=True, is_rejection=True)
 
 
-def failed_start(log: str | None, state: str, address: str, folder: str) -> Setback:
+def failed_start(log: str | None, state: str, address: str, folder: str) -> StartFailure:
     """`log` is None for a job that ended without opening one."""
     if log is None:
         advice = (
             f"They wrote no log either. Check that compute nodes can write to {folder}, or set "
             "shared_temp_directory in [cluster] to a folder that they share with this machine."
         )
-        return Setback("jobs end before they start a worker", advice, state)
+        return StartFailure("jobs end before they start a worker", advice, state)
     evidence = f"{log or '(empty)'}\n{state}"
     if "Waiting to connect to" in log and "Registered to" not in log:
         advice = (
@@ -43,29 +43,29 @@ def failed_start(log: str | None, state: str, address: str, folder: str) -> Setb
             "shares with the compute nodes (`ip address` lists them), or run the driver as a job. "
             "The last job's log ends:"
         )
-        return Setback("workers cannot reach the driver", advice, evidence, is_conclusive=True)
+        return StartFailure("workers cannot reach the driver", advice, evidence, is_conclusive=True)
     advice = (
         "Likely causes in [cluster] are python, job_script_prologue and worker_extra_args. "
         "The last job's log ends:"
     )
-    return Setback("jobs die as they start", advice, evidence)
+    return StartFailure("jobs die as they start", advice, evidence)
 
 
-class Setbacks:
+class StartFailures:
     """A run that never had a worker gives up soon. One that has gone well outwaits an outage."""
 
     def __init__(self) -> None:
-        self.latest: Setback | None = None
+        self.latest: StartFailure | None = None
         self._count, self._pause = 0, 0.5
         self.since = self._paused_until = 0.0
         self._first_success: float | None = None
 
-    def add(self, setback: Setback) -> None:
+    def add(self, failure: StartFailure) -> None:
         now = time.monotonic()
         if self.latest is None:
             self.since = now
-        self.latest = setback
-        self._count += _MOST_IN_A_ROW * setback.is_conclusive
+        self.latest = failure
+        self._count += _MOST_IN_A_ROW * failure.is_conclusive
         if now >= self._paused_until:  # jobs that fail together count once
             self._count += 1
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)

@@ -8,7 +8,7 @@ from distributed import Scheduler, SchedulerPlugin
 from shapmill.execution.dask.jobs.preload import SECONDS_LEFT
 
 
-class Roster(SchedulerPlugin):
+class WorkerRegistry(SchedulerPlugin):
     """Written on the scheduler's thread and read on others, one whole entry at a time."""
 
     def __init__(self) -> None:

@@ -1,16 +1,21 @@
 """What a dead process says of the simulation that it was running."""
 
 import signal
+from pathlib import Path
 
 from shapmill.core.tasks import Status
-from shapmill.execution.child.channel import tail
+from shapmill.simulators.child.channel import tail
+
+# A batch system ends a job by signalling all its processes. If the worker is gone within this
+# time, the child's death is never reported, and so never counts as the simulation's failure.
+GRACE_SECONDS = 1.5
+_OWN_FRAMES = (f"{Path(__file__).parents[2]}/", '"<string>"')
 
 
 def users_stack(descriptor: int) -> str:
     """What faulthandler has written, without shapmill's own frames."""
     lines = tail(descriptor).partition("\nExtension modules:")[0].splitlines()
-    own = ("shapmill/execution", '"<string>"')
-    return "\n".join(line for line in lines if not any(part in line for part in own))
+    return "\n".join(line for line in lines if not any(part in line for part in _OWN_FRAMES))
 
 
 def describe_death(exit_code: int) -> tuple[Status, str]:

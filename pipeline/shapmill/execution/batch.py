@@ -10,17 +10,14 @@ from typing import Any
 from shapmill.core.outputs import Layout
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import format_seconds
-from shapmill.execution.child.endings import describe_death
-from shapmill.execution.child.process import Child, Shipment
 from shapmill.execution.runner import DELIVERY_SECONDS, Results, stretches
 from shapmill.simulators.caller import Outcome
+from shapmill.simulators.child.endings import GRACE_SECONDS, describe_death
+from shapmill.simulators.child.process import Child, Shipment
 from shapmill.simulators.isolation.measures import Isolation
 from shapmill.simulators.observation.observations import Observations
 
-# A batch system ends a job by signalling all its processes. If the worker is gone within this
-# time, the child's death is never reported, and so never counts as the simulation's failure.
-GRACE_SECONDS = 1.5
-# A simulator may also catch that signal and fail in its own way, just before the worker hears.
+# A simulator may catch a batch system's signal and fail in its own way, before the worker hears.
 _FAILURE_HOLD_SECONDS = 0.5
 _SENT_FROM_OUTSIDE = {-signal.SIGTERM, -signal.SIGKILL, -signal.SIGINT, -signal.SIGHUP}
 

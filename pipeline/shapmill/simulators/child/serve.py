@@ -15,9 +15,9 @@ from typing import Any
 
 from shapmill.core.errors import InputError
 from shapmill.core.tasks import Diagnostics, Failure, Tasks
-from shapmill.execution.child.channel import Inbox, send, tail
-from shapmill.execution.child.endings import users_stack
 from shapmill.simulators.caller import Outcome, load_error, printed_warnings
+from shapmill.simulators.child.channel import Inbox, send, tail
+from shapmill.simulators.child.endings import users_stack
 from shapmill.simulators.isolation.folders import PrivateFolder
 from shapmill.simulators.isolation.host import Host
 from shapmill.simulators.isolation.measures import Isolation

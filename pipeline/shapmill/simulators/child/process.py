@@ -15,20 +15,20 @@ from typing import Any, Self
 import psutil
 
 from shapmill.core.tasks import Failure, Status
-from shapmill.execution.child.channel import Inbox, send, tail
-from shapmill.execution.child.endings import users_stack
-from shapmill.execution.child.watchdog import MARK, kill_marked, kill_tree
 from shapmill.simulators.caller import Job
+from shapmill.simulators.child.channel import Inbox, send, tail
+from shapmill.simulators.child.endings import users_stack
+from shapmill.simulators.child.watchdog import MARK, kill_marked, kill_tree
 from shapmill.simulators.restoring import pack_with_memory
 from shapmill.simulators.simulator import Limits
 
-# The watcher forks before numpy is imported, while the process is small and has one thread.
+# The watchdog forks before numpy is imported, while the process is small and has one thread.
 _PROGRAM = """
 import sys
-lifeline, *descriptors = map(int, sys.argv[1:])
-from shapmill.execution.child.watchdog import watch
-watch(lifeline)
-from shapmill.execution.child.serve import serve
+watched, *descriptors = map(int, sys.argv[1:])
+from shapmill.simulators.child.watchdog import watch
+watch(watched)
+from shapmill.simulators.child.serve import serve
 serve(*descriptors)
 """
 _THREAD_VARIABLES = [
@@ -73,10 +73,10 @@ class Child:
         self._output, self._stacks = _scratch_file(), _scratch_file()
         self.mark = uuid.uuid4().hex
         threads = dict.fromkeys(_THREAD_VARIABLES, str(shipment.limits.cores))
-        their_lifeline, self._lifeline = os.pipe()
+        their_watched, self._watched = os.pipe()
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
-        theirs = [their_lifeline, their_requests, their_replies]
+        theirs = [their_watched, their_requests, their_replies]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", _PROGRAM, *map(str, [*theirs, self._stacks])],
             stdin=subprocess.DEVNULL,
@@ -138,7 +138,7 @@ class Child:
         kill_tree(self._process.pid)
         kill_marked(self.mark)
         self._process.wait()
-        for descriptor in (self._lifeline, self._replies, self._output, self._stacks):
+        for descriptor in (self._watched, self._replies, self._output, self._stacks):
             os.close(descriptor)
 
 

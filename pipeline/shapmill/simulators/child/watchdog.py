@@ -27,27 +27,27 @@ def kill_marked(mark: str) -> None:
     """Kill what has left both the group and the tree, as a daemon does, but kept the mark."""
     import psutil
 
-    spared = (os.getpid(), os.getpgrp())  # the watcher has yet to walk the tree from its leader
+    spared = (os.getpid(), os.getpgrp())  # the watchdog has yet to walk the tree from its leader
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.pid not in spared and process.environ().get(MARK) == mark:
                 process.kill()
 
 
-def watch(lifeline: int) -> None:
+def watch(watched: int) -> None:
     """Kill this process and all that it starts once the other end of a pipe is closed.
 
-    The watcher is a process, since a simulator stuck in compiled code would starve a thread. It
+    The watchdog is a process, since a simulator stuck in compiled code would starve a thread. It
     is forked twice, so that a simulator which waits for all its children does not wait for it.
     """
     leader = os.getpid()
     if middle := os.fork():
         os.waitpid(middle, 0)
-        os.close(lifeline)
+        os.close(watched)
         return
     try:
         if not os.fork():
-            os.dup2(lifeline, 0)
+            os.dup2(watched, 0)
             os.closerange(1, 1 << 16)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             os.read(0, 1)

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from shapmill.core.errors import InputError
 from shapmill.core.tasks import Tasks
-from shapmill.execution.child.batch import Batch
-from shapmill.execution.child.process import Child, Shipment
+from shapmill.execution.batch import Batch
 from shapmill.execution.runner import Deliver, Delivery, Wish
 from shapmill.simulators.caller import Job
+from shapmill.simulators.child.process import Child, Shipment
 from shapmill.simulators.isolation.measures import Isolation
 
 
