@@ -1,5 +1,6 @@
 """Effects: a simulator, and the distribution of its uncertain inputs."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, bulleted, open_log
 from shapmill.api.reuse import stores_to_reuse, take_known_results
-from shapmill.api.running import Run
+from shapmill.api.running import Run, set_reruns_aside
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.toml_files import absolute_file, read_toml
 from shapmill.core import checks
@@ -29,7 +30,6 @@ from shapmill.core.units import counted, format_seconds
 from shapmill.estimators.variance.findings import LEAST_ROUNDS
 from shapmill.estimators.variance.rounds import Rounds
 from shapmill.execution.early_stop import EarlyStop
-from shapmill.execution.verification.allowance import split_budget
 from shapmill.execution.verification.verifier import Brief
 from shapmill.plans.rounds import DEFAULT_ROUNDS, RoundPlan, Tolerance, rounds_allowed
 from shapmill.problems.effects.inputs import build_inputs
@@ -38,7 +38,6 @@ from shapmill.reports.result import Result
 from shapmill.simulators.caller import Job
 from shapmill.simulators.command.command import Command
 from shapmill.simulators.simulator import Simulator
-from shapmill.store.log import Log
 from shapmill.store.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -120,21 +119,19 @@ class Effects:
         count = rounds_allowed(rounds.width, budget, tolerance is not None)
         planned = None if tolerance else count * rounds.width
         manifest = self._manifest(job.seed, planned=planned, tolerance=tolerance)
-
-        def changes(stored: Manifest) -> Iterator[str]:
-            return self._changes(stored, job.seed)
-
-        with open_log(store, manifest, changes, accept_changes) as log:
+        fingerprint = self._simulator.fingerprint
+        with open_log(store, manifest, partial(self._changes, job.seed), accept_changes) as log:
             if budget is None and planned:
                 say(f"With no budget or tolerance given, the budget is {planned:,} simulations.")
-            fingerprint, translate = (
-                self._simulator.fingerprint,
-                partial(self._same_points, job.seed),
-            )
+            translate = partial(self._same_points, job.seed)
             take_known_results(log, others, fingerprint, translate, accept_changes)
-            brief = Brief(accepts_changes=accept_changes)
+            width, reruns = rounds.width, None
             if budget is not None:
-                count, brief = _without_reruns(budget, rounds.width, log, brief)
+                begun = math.ceil((log.table().done | log.table().failed).sum() / width)
+                least = max(LEAST_ROUNDS, begun) * width
+                simulations, reruns = set_reruns_aside(log, budget, least, budget + 1, width)
+                count = simulations // width
+            brief = Brief(accepts_changes=accept_changes, most_reruns=reruns)
 
             def make_plan(_spent: int, record: Record) -> RoundPlan:
                 goal = Tolerance(rounds, record, tolerance) if tolerance else None
@@ -190,28 +187,18 @@ class Effects:
             settings=settings,
         )
 
-    def _changes(self, stored: Manifest, seed: int) -> Iterator[str]:
+    def _changes(self, seed: int, stored: Manifest) -> Iterator[str]:
         yield from self.inputs.changes_since(inputs_of(stored))
         if stored.seed != seed and not stored.takes_seed:  # the store's own check covers the rest
             yield f"the seed was {stored.seed} and is now {seed}"
 
     def _same_points(self, seed: int, tasks: Tasks, other: Manifest) -> tuple[Ints, Tasks]:
-        if changes := list(self._changes(other, seed)):
+        if changes := list(self._changes(seed, other)):
             raise InputError(
                 "it holds other random points, and since it was run:"
                 f"{bulleted(changes)}\nUndo that, or leave out --reuse."
             )
         return np.arange(len(tasks)), tasks
-
-
-def _without_reruns(budget: int, width: int, log: Log, brief: Brief) -> tuple[int, Brief]:
-    """The rounds that a budget has room for beside verification."""
-    manifest, begun = log.manifest, -(-int((log.table().done | log.table().failed).sum()) // width)
-    runs, least = manifest.verification.runs, max(LEAST_ROUNDS, begun) * width
-    count = split_budget(budget, runs, least, most=budget + 1).simulations // width
-    if manifest.settings["planned"]:
-        log.manifest = replace(manifest, settings=manifest.settings | {"planned": count * width})
-    return count, replace(brief, most_reruns=max(budget - runs - count * width, 0))
 
 
 def _unless_constant(result: Result) -> Result:

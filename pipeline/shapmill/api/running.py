@@ -35,7 +35,7 @@ from shapmill.execution.pace import BlockPace, Pace
 from shapmill.execution.progress import showing_progress
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.verification import doubt
-from shapmill.execution.verification.allowance import are_cheap
+from shapmill.execution.verification.allowance import Budget, are_cheap, split_budget
 from shapmill.execution.verification.verifier import Brief, Verifier
 from shapmill.simulators.caller import Job
 from shapmill.simulators.command.study_files import can_be_copied
@@ -201,6 +201,16 @@ class Run:
                     log, unchecked, verdict=text, circumstances=self._circumstances * is_lasting
                 )
                 raise doubt.UnrepeatableError(text) from None
+
+
+def set_reruns_aside(log: Log, budget: int, least: int, most: int, step: int = 1) -> Budget:
+    """What a budget leaves for simulations, which become the planned size, and for verification."""
+    manifest = log.manifest
+    split = split_budget(budget, manifest.verification.runs, least, most, step)
+    if _has_end(log):
+        settings = manifest.settings | {"planned": split.simulations}
+        log.manifest = replace(manifest, settings=settings)
+    return split
 
 
 def _announce(stored: int, plan: Plan, log: Log) -> None:

@@ -18,7 +18,7 @@ from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
 from shapmill.api.resuming import StorePath, open_log
 from shapmill.api.reuse import stores_to_reuse, take_known_results
-from shapmill.api.running import Run
+from shapmill.api.running import Run, set_reruns_aside
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
 from shapmill.api.specs import spec_from_arguments
 from shapmill.api.study_file import study_arguments
@@ -30,7 +30,6 @@ from shapmill.core.messages import say
 from shapmill.core.table import Table, distinct_rows
 from shapmill.core.units import counted
 from shapmill.execution.early_stop import EarlyStop
-from shapmill.execution.verification.allowance import split_budget
 from shapmill.execution.verification.verifier import Brief
 from shapmill.plans.choice import (
     Effort,
@@ -248,11 +247,10 @@ def _without_reruns(analysis: Analysis, effort: Effort, log: Log) -> tuple[Effor
     """What a budget leaves for simulations, and for verification."""
     if effort.budget is None:
         return effort, None
-    table, manifest = log.table(), log.manifest
+    table = log.table()
     begun = len(distinct_rows(table.tasks.masks[table.done | table.failed])[0])
     least = max(least_budget_like(analysis, effort.budget), begun * analysis.spec.n_draws)
-    budget = split_budget(effort.budget, manifest.verification.runs, least, exact_size(analysis))
-    log.manifest = replace(manifest, settings=manifest.settings | {"planned": budget.simulations})
+    budget = set_reruns_aside(log, effort.budget, least, exact_size(analysis))
     return replace(effort, budget=budget.simulations), budget.reruns
 
 

@@ -26,12 +26,13 @@ def allowance(simulations: int) -> int:
     return min(max(LEAST, int(SHARE * simulations)), MOST)
 
 
-def split_budget(budget: int, spent_on_reruns: int, least: int, most: int) -> Budget:
+def split_budget(budget: int, spent_on_reruns: int, least: int, most: int, step: int = 1) -> Budget:
     """Reruns come out of a budget, but never at the price of a table.
 
-    Fewer than `least` simulations would give none, and `most` give the exact one.
+    Fewer than `least` simulations would give none, and `most` give the exact one. They come in
+    rounds of `step`.
     """
     left = budget - spent_on_reruns
     simulations = max(left - LEAST - (budget >= EARLY_FROM), min(budget, least))
-    simulations = most if budget >= most else simulations
+    simulations = most if budget >= most else simulations - simulations % step
     return Budget(simulations, max(left - simulations, 0))
