@@ -10,6 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from shapmill.api.extending import extend
+from shapmill.api.kinds import STUDY
 from shapmill.core.errors import InputError
 from shapmill.core.messages import say
 from shapmill.core.table import Table
@@ -60,6 +62,8 @@ def open_log(
             if writer.rows_lost:
                 say(f"{counted(writer.rows_lost, 'simulation')} in damaged files will be rerun.")
             writer.manifest = _with_entry(carried_on)  # kept once there is something to keep
+            if stored.kind == STUDY and stored.definition != manifest.definition:
+                extend(writer, stored)
         yield writer
 
 
@@ -93,8 +97,9 @@ def compared(manifest: Manifest, current: Fingerprint) -> tuple[Fingerprint, lis
 def _carried_on(stored: Manifest, manifest: Manifest) -> Manifest:
     """It keeps the stored fingerprint until the run has tested whatever has changed."""
     if not manifest.fingerprint:  # a table brings no simulator
+        settings = stored.settings | manifest.settings
         return replace(
-            stored, definition=manifest.definition, settings=stored.settings | manifest.settings
+            stored, bits=manifest.bits, definition=manifest.definition, settings=settings
         )
     keys = "kind", "bits", "definition", "simulator", "seed", "settings"
     return replace(

@@ -8,12 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from shapmill.core.arrays import Bools, Ints
+from shapmill.core.arrays import Bools, Ints, Words
 from shapmill.core.encoding import same
-from shapmill.core.masks import ints_from_members, members_from_words, words_from_members
+from shapmill.core.masks import (
+    ints_from_members,
+    members_from_words,
+    words_from_ints,
+    words_from_members,
+)
 from shapmill.core.table import distinct_rows
 from shapmill.core.tasks import Tasks
-from shapmill.problems.comparisons import used_bits
+from shapmill.problems.comparisons import _positions, used_bits
 from shapmill.problems.mixes import Mixes
 from shapmill.problems.parameters import Path, value_at
 from shapmill.problems.spec import Spec
@@ -33,6 +38,20 @@ def translate(tasks: Tasks, theirs: Spec, ours: Spec) -> tuple[Ints, Tasks]:
         for name in source.mixes.baseline | target.mixes.baseline:
             is_ours[rows] &= _holds((name,), same, source, target)
     return np.flatnonzero(is_ours), Tasks(words_from_members(members), tasks.draws)[is_ours]
+
+
+def moved_bits(old: Spec, new: Spec) -> list[int]:
+    """For each bit of a study, the mask that makes the same change once it has more scenarios."""
+    positions, groups = _positions(new), new.groups_kept(old)
+    return [positions[name][group] for name in new.scenarios_kept(old) for group in groups]
+
+
+def with_bits_moved(masks: Words, targets: list[int], n_bits: int) -> Words:
+    words = words_from_ints(targets, n_bits)
+    moved = np.zeros((len(masks), words.shape[1]), dtype=np.uint64)
+    for bit, target in enumerate(words):
+        moved |= (masks[:, [bit // 64]] >> bit % 64 & 1) * target
+    return moved
 
 
 def coalitions_naming(file: str, spec: Spec, folder: pathlib.Path) -> tuple[int, int] | None:

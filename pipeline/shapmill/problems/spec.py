@@ -17,6 +17,7 @@ from shapmill.problems.parameters import (
     describe_changes,
     find_path,
     overlay,
+    tables_above,
 )
 from shapmill.problems.replaced_tables import as_merged
 
@@ -103,25 +104,31 @@ class Spec:
         return cls(**fields | {"grouping": Grouping(fields["grouping"])})
 
     def changes_since(self, stored: "Spec") -> Iterator[str]:
-        """What would give a stored mask another meaning. Names, nests and added draws do not."""
+        """What would leave a stored row without its meaning.
+
+        Names, nests and added draws do not. Nor do added scenarios, though they move its bits.
+        """
+        were, are = listing(stored.scenarios), listing(self.scenarios)
+        other_scenarios = f"the scenarios were {were} and are now {are}"
         if not (self.baseline and stored.baseline):
             if list(self.grouping.leaves) != list(stored.grouping.leaves):
                 yield _describe_regrouping(stored, self)
+            if len(self.scenarios) != len(stored.scenarios):
+                yield other_scenarios
             for what, was, now in differences(stored.outline(), self.outline()):
                 yield f"{what} was {was} and is now {now}"
             return
-        if [set(p) for p in self.paths.values()] != [set(p) for p in stored.paths.values()]:
+        if not self.groups_kept(stored):
             yield _describe_regrouping(stored, self)
-        if len(self.scenarios) != len(stored.scenarios):
-            were, are = listing(stored.scenarios), listing(self.scenarios)
-            yield f"the scenarios were {were} and are now {are}"
+        if not (kept := self.scenarios_kept(stored)):
+            yield f"{other_scenarios}, so a stored one has gone or changed"
             return
         for draw in range(0, -1 - min(self.n_parameter_draws, stored.n_parameter_draws), -1):
             old, new = stored.parameter_sets(draw), self.parameter_sets(draw)
             told: set[str] = set()
-            for name, before, after in zip(new, old.values(), new.values(), strict=True):
+            for name, before in zip([self.baseline_name, *kept], old.values(), strict=True):
                 # A scenario inherits the baseline's changes, which need saying only once.
-                for change in describe_changes(before, after, ""):
+                for change in describe_changes(before, new[name], ""):
                     if change not in told:
                         yield f"draw {-draw} of {name}{change}" if draw else name + change
                     told.add(change)
@@ -129,6 +136,37 @@ class Spec:
                 return
         if self.n_parameter_draws < stored.n_parameter_draws:
             yield f"there were {stored.n_parameter_draws} parameter draws, and are now fewer"
+
+    def scenarios_kept(self, stored: "Spec") -> list[str]:
+        """What each stored scenario is called now, or nothing if one has gone.
+
+        They go by their order. Once there are more, they go by name, or else by their values.
+        """
+        if len(self.scenarios) <= len(stored.scenarios):
+            return list(self.scenarios) * (len(self.scenarios) == len(stored.scenarios))
+        old, new = stored.parameter_sets(), self.parameter_sets()
+        kept: list[str] = []
+        for name in stored.scenarios:
+            free = (each for each in self.scenarios if each not in (*stored.scenarios, *kept))
+            alike = [each for each in free if not any(changed_keys(old[name], new[each]))]
+            kept += [name] if name in self.scenarios else alike[:1]
+        return kept * (len(kept) == len(stored.scenarios))
+
+    def groups_kept(self, stored: "Spec") -> list[int]:
+        """The place that each stored group has now, or nothing if the groups have changed.
+
+        An added scenario may bring groups and members, but may not split or join the stored ones.
+        """
+        old, new = (list(map(set, spec.paths.values())) for spec in (stored, self))
+        if len(self.scenarios) <= len(stored.scenarios):
+            return list(range(len(old))) * (old == new)
+        kept = [
+            place
+            for paths in old
+            for place, home in enumerate(new)
+            if all(not home.isdisjoint([path, *tables_above(path)]) for path in paths)
+        ]
+        return kept * (len(kept) == len(set(kept)) == len(old))
 
 
 def _describe_regrouping(old: Spec, new: Spec) -> str:

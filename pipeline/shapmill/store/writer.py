@@ -9,16 +9,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from shapmill.core.arrays import Floats, Ints, Words
+from shapmill.core.digest import digest
 from shapmill.core.errors import InputError, RunError, ShapmillError
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows
 from shapmill.store import format_1, mending, schema
 from shapmill.store.archive import is_archive
+from shapmill.store.arrays import StoredArray
 from shapmill.store.commits import Commit, manifest_texts
 from shapmill.store.editor import Arrays, Editor
 from shapmill.store.files import (
@@ -33,6 +37,7 @@ from shapmill.store.lineage import new_writer
 from shapmill.store.lock import WriterLock
 from shapmill.store.manifest import Manifest
 from shapmill.store.reader import inspect_store, misleading_statuses, table_at
+from shapmill.store.shards import Grid
 
 
 class StoreWriter:
@@ -125,19 +130,43 @@ class StoreWriter:
             )
             editor.sweep()
 
+    def replace_masks(self, manifest: Manifest, masks: Words) -> None:
+        """For a manifest whose bits mean other things. One commit brings in both."""
+        self.mend()
+        editor, self._table = self._editor, None
+        # The digest goes into each stamp, so no file of other masks can pass for one of these.
+        grid = replace(schema.key_grids(len(manifest.bits))["mask"], meaning=digest(masks))
+        with self._writing():
+            empty = editor.new_arrays({"mask": grid}, self._grids)["mask"]
+            filled = self._filled(empty, lambda rows: masks[rows])
+            editor.publish(manifest, editor.commit.arrays | {"mask": filled})
+        self.manifest = manifest
+
     def _widened(self, layout: Layout) -> Arrays:
         """The values so far in a new layout, written beside any that they are to replace."""
         editor, table = self._editor, self.table()
-        replaced = {name: array.grid for name, array in editor.commit.arrays.items()}
-        arrays = editor.with_names(editor.new_arrays(schema.output_grids(layout), replaced), layout)
-        values = arrays["values"]
-        for start, stop, writer in editor.commit.arrays["status"].lineage.spans:
-            for first in range(start, stop, values.grid.file_rows):
-                rows = table.rows(np.arange(first, min(first + values.grid.file_rows, stop)))
-                data = rows.conformed(table.layout, layout).values
-                data = data if data.size else values.grid.blank(len(rows), layout.width)
-                values = values.extended(data, writer, self._lock)
-        return arrays | {"values": values}
+        arrays = editor.new_arrays(schema.output_grids(layout), self._grids)
+
+        def values(rows: Ints) -> Floats:
+            data = table.rows(rows).conformed(table.layout, layout).values
+            return data if data.size else arrays["values"].grid.blank(len(rows), layout.width)
+
+        return editor.with_names(arrays, layout) | {
+            "values": self._filled(arrays["values"], values)
+        }
+
+    @property
+    def _grids(self) -> dict[str, Grid]:
+        return {name: array.grid for name, array in self._editor.commit.arrays.items()}
+
+    def _filled(self, array: StoredArray, read: Callable[[Ints], NDArray[Any]]) -> StoredArray:
+        """An empty array with something for every stored row, under that row's own writer."""
+        step = array.grid.file_rows
+        for start, stop, writer in self._editor.commit.arrays["status"].lineage.spans:
+            for first in range(start, stop, step):
+                data = read(np.arange(first, min(first + step, stop)))
+                array = array.extended(data, writer, self._lock)
+        return array
 
     def _is_worth_keeping(self, manifest: Manifest) -> bool:
         """That a run has begun, or begun elsewhere, is not worth a change to the store."""
