@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shapmill.core.errors import ShapmillError
-from shapmill.core.messages import say
+from shapmill.core.messages import warn
 from shapmill.core.tasks import Rows
 from shapmill.core.units import counted
 from shapmill.store.files import STUDY, is_store
@@ -33,15 +33,15 @@ def rescue(store: Path | None, manifest: Manifest, rows: Rows) -> None:
     with suppress(ShapmillError, OSError):
         if store and is_store(store):
             save_rows(store / STUDY / name, manifest, rows)
-            say(f"The store's next run will take over {count} from this one.")
+            warn(f"The store's next run will take over {count} from this one.")
             return
     try:
         path = Path(tempfile.gettempdir(), f"shapmill-{name}.zarr")
         save_rows(path, manifest, rows, mode=0o700)
     except (ShapmillError, OSError):
-        say(f"{count} could not be written, and will be rerun.")
+        warn(f"{count} could not be written, and will be rerun.")
     else:
-        say(f"{count} went to {path}. Resume with --reuse {path}.")
+        warn(f"{count} went to {path}. Resume with --reuse {path}.")
 
 
 def rescued_in(store: Path | None) -> list[Path]:

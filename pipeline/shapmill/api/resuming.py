@@ -13,7 +13,7 @@ from typing import Any
 from shapmill.api.extending import extend
 from shapmill.api.kinds import STUDY
 from shapmill.core.errors import InputError
-from shapmill.core.messages import say
+from shapmill.core.messages import warn
 from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.core.version import __version__
@@ -60,7 +60,7 @@ def open_log(
         else:
             writer.mend()
             if writer.rows_lost:
-                say(f"{counted(writer.rows_lost, 'simulation')} in damaged files will be rerun.")
+                warn(f"{counted(writer.rows_lost, 'simulation')} in damaged files will be rerun.")
             writer.manifest = _with_entry(carried_on)  # kept once there is something to keep
             if stored.kind == STUDY and stored.definition != manifest.definition:
                 extend(writer, stored)

@@ -16,7 +16,7 @@ from shapmill.api.resuming import StorePath, bulleted, compared, seed_changes, u
 from shapmill.core.arrays import Ints
 from shapmill.core.conform import MismatchError, widened
 from shapmill.core.errors import InputError
-from shapmill.core.messages import say
+from shapmill.core.messages import say, warn
 from shapmill.core.table import first_appearances
 from shapmill.core.tasks import Tasks
 from shapmill.core.units import counted
@@ -71,7 +71,7 @@ def take_known_results(
             if not take(store, accept_changes).rows_lost:  # else files may be on their way yet
                 shutil.rmtree(store, ignore_errors=True)
         except InputError:
-            say(f"A stopped run left results in {store}. `--reuse` it to see why they do not fit.")
+            warn(f"A stopped run left results in {store}. `--reuse` it to see why they do not fit.")
     if checked and checked.exists():
         with suppress(InputError):  # the model may well have changed since it was checked
             take(checked, accept_changes=False)

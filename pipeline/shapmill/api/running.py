@@ -22,7 +22,7 @@ from shapmill.api.withdrawal import (
 )
 from shapmill.core.digest import digest
 from shapmill.core.errors import InputError, ShapmillError, listing
-from shapmill.core.messages import say
+from shapmill.core.messages import say, warn
 from shapmill.core.outputs import Layout
 from shapmill.core.plan import Plan, Record
 from shapmill.core.table import Table
@@ -74,7 +74,7 @@ class Run:
                 while not self._attempt(runners):
                     self.evidence.forget_scratch()
         except KeyboardInterrupt:
-            say(f"Interrupted. {_how_to_resume(self.log)}")
+            warn(f"Interrupted. {_how_to_resume(self.log)}")
             raise
         finally:
             self.evidence.list_made_files()
@@ -151,7 +151,7 @@ class Run:
             except InputError as error:
                 if not brief.is_second_opinion:  # a finished table needs no simulator that loads
                     raise
-                say(f"The stored results could not be tested here. {error}")
+                warn(f"The stored results could not be tested here. {error}")
         if recorder.error:
             raise recorder.error
         if complaint := verifier.judge.complaint:
@@ -188,14 +188,14 @@ class Run:
                 withdraw(log, unchecked, isolation=isolation_record(isolation), borrowed=[])
                 self.findings.append(text)
                 self.brief = replace(self.brief, changes=())
-                say(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
+                warn(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
             case doubt.HasChanged(text, number):
                 parts = log.manifest.verification.borrowed
                 source = next((name for a, b, _, name in parts if a <= number < b), "")
                 withdraw(log, rows_from(log, parts[0][0] if parts else first_new), borrowed=[])
                 if not (source and self.may_drop_borrowed):
                     raise changed_results(text, self.brief.changes, source) from None
-                say(f"The results from {source} no longer hold, and will be run again.")
+                warn(f"The results from {source} no longer hold, and will be run again.")
             case doubt.Unrepeatable(text, is_lasting):
                 withdraw(
                     log, unchecked, verdict=text, circumstances=self._circumstances * is_lasting

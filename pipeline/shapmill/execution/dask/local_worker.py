@@ -13,11 +13,7 @@ import dask
 from distributed import Security, Worker
 
 from shapmill.execution.dask import task
-
-
-def _exit_with_driver() -> None:
-    os.read(0, 1)
-    os._exit(0)
+from shapmill.simulators.child.watchdog import exit_when_closed
 
 
 async def _work(address: str, security: Security) -> None:
@@ -44,7 +40,7 @@ def main() -> None:
     task.pipe_to_driver = int(sys.argv[1])
     # The keys come through the pipe, so they never rest on disk or show in `ps`.
     address, security = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_with_driver, daemon=True).start()
+    threading.Thread(target=exit_when_closed, args=[0], daemon=True).start()
     asyncio.run(_work(address, security))
     os._exit(0)
 

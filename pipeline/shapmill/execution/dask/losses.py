@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from shapmill.core.errors import RunError, listing
 from shapmill.core.masks import ints_from_words
-from shapmill.core.messages import say
+from shapmill.core.messages import warn
 from shapmill.core.tasks import Failure, Status, Tasks
 from shapmill.core.units import counted
 from shapmill.execution.runner import Delivery, Results, stretches
@@ -102,6 +102,6 @@ class Losses:
         name = self._name(ints_from_words(tasks.masks)[0], int(tasks.draws[0]))
         self.set_aside.append(name)
         self._verdict = f"Coalition {name} {_VERDICTS[cause][1]}"
-        say(f"Setting {name} aside: it cannot finish on this cluster.")
+        warn(f"Setting {name} aside: it cannot finish on this cluster.")
         if evidence and cause is not Cause.WHOLE_WALLTIME:
             self._verdict += f"\nThe last worker's log ends:\n{textwrap.indent(evidence, '  ')}"

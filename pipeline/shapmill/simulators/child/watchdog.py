@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from typing import NoReturn
 
 MARK = "SHAPMILL_CHILD"  # an environment variable, and so inherited by all that a child starts
 
@@ -32,6 +33,13 @@ def kill_marked(mark: str) -> None:
         with suppress(psutil.Error, OSError):
             if process.pid not in spared and process.environ().get(MARK) == mark:
                 process.kill()
+
+
+def exit_when_closed(watched: int) -> NoReturn:
+    """The watchdog of a process that runs no simulator itself, for which a thread will do."""
+    os.read(watched, 1)
+    kill_descendants(os.getpid())
+    os._exit(0)
 
 
 def watch(watched: int) -> None:

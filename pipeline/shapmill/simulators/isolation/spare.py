@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from shapmill.simulators.child.channel import Inbox, send
-from shapmill.simulators.child.watchdog import kill_descendants, kill_tree
+from shapmill.simulators.child.watchdog import exit_when_closed, kill_tree
 
 Work = Callable[[Any, Callable[..., None]], None]  # given a request, and a way to send messages
 
@@ -75,12 +75,12 @@ def _serve(work: Work, watched: int, requests: int, replies: int) -> None:
     for number in (signal.SIGINT, signal.SIGHUP):  # the original decides what those mean
         signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_original, args=[watched], daemon=True).start()
+    threading.Thread(target=exit_when_closed, args=[watched], daemon=True).start()
     inbox = Inbox(requests)
     while not inbox.is_closed:
         for (request,) in inbox.receive(60):
             _relay(work, request, replies)
-    _end_with_original(watched)
+    exit_when_closed(watched)
 
 
 def _relay(work: Work, request: Any, replies: int) -> None:
@@ -105,9 +105,3 @@ def _relay(work: Work, request: Any, replies: int) -> None:
         ended = os.waitpid(fork, 0 if inbox.is_closed else os.WNOHANG)
     os.close(ours)
     send(replies, "ended", os.waitstatus_to_exitcode(ended[1]))
-
-
-def _end_with_original(watched: int) -> None:
-    os.read(watched, 1)
-    kill_descendants(os.getpid())
-    os._exit(0)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 
 from shapmill.core.errors import RunError
-from shapmill.core.messages import say
+from shapmill.core.messages import warn
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.dask.jobs import start_failures
 from shapmill.execution.dask.jobs.batch_system import BatchSystem, RejectedError
@@ -107,7 +107,7 @@ class Autoscaler:
         if any(job.has_joined or failure.is_rejection for job in self._jobs):
             if failure.summary not in self._told:
                 self._told.add(failure.summary)
-                say(f"Going on with {counted(len(self._jobs), 'job')}. {failure}")
+                warn(f"Going on with {counted(len(self._jobs), 'job')}. {failure}")
         elif not any(job.started and job.submitted < self._failures.since for job in self._jobs):
             raise RunError(str(failure))
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from distributed import Client, Security
 
 from shapmill.core.errors import InputError
-from shapmill.core.messages import say
+from shapmill.core.messages import warn
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.dask.fleet import Fleet
 from shapmill.execution.dask.jobs.autoscaler import Autoscaler
@@ -78,7 +78,9 @@ def job_fleet(settings: JobSettings, known_seconds: Sequence[float]) -> Iterator
         if security:
             folder.write_keys(security)
         else:
-            say(f"Warning: with security = false, whoever reaches {scheduler.address} acts as you.")
+            warn(
+                f"Warning: with security = false, whoever reaches {scheduler.address} acts as you."
+            )
         fleet = JobFleet(client, registry, folder)
         thread = threading.Thread(target=fleet.scale, args=(autoscaler,), name="shapmill-jobs")
         thread.start()
