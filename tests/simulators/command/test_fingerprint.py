@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 import shapmill
-from commands.scripts import SETS, shell_study, write_files
+from support.commands import SETS, shell_study, write_files
 from support.studies import values
 
 BYSTANDERS = dict.fromkeys(

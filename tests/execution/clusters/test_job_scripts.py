@@ -19,7 +19,7 @@ from shapmill.execution.dask.jobs.script import JobMaker
 from shapmill.execution.dask.jobs.settings import job_settings
 from shapmill.simulators.simulator import Limits
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = Path(__file__).parents[3] / "deploy"
 SLURM = {"kind": "slurm", "memory": "4GB"}
 
 

@@ -22,7 +22,7 @@ from support.studies import (
     write_study,
 )
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 CLUSTER = '[cluster]\nkind = "slurm"\nmemory = "500MB"\n'
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from commands.scripts import SETS, loaded, shell_study, write_files, write_shell_study
 from shapmill import InputError
 from shapmill.core.tasks import Status
 from shapmill.simulators.caller import SimulationFailedError
 from shapmill.simulators.command import call, failed_runs
 from shapmill.store.reader import read_store
+from support.commands import SETS, loaded, shell_study, write_files, write_shell_study
 from support.studies import is_running, report_json, shapmill, start, values, wait_until
 
 # A child, an orphan, and a daemon that has left both the tree and the process group.

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import shapmill
-from commands.scripts import ANSWER, RUN, loaded, shell_study, write_files
 from shapmill.api.simulators import build_simulator
 from shapmill.core.mixer import simulation_seed
 from shapmill.simulators.command.command import Command
 from shapmill.store.reader import read_store
+from support.commands import ANSWER, RUN, loaded, shell_study, write_files
 from support.studies import values
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import shapmill
-from commands.scripts import write_files
 from shapmill.simulators.command.outputs import read_outputs
+from support.commands import write_files
 from support.studies import shapmill as command_line
 from support.studies import values
 

@@ -1,10 +1,10 @@
 import pytest
 
 import shapmill
-from commands.scripts import contents, loaded, shell_study, write_files
 from shapmill.simulators.caller import SimulationFailedError
 from shapmill.simulators.command import study_files, workspace
 from shapmill.simulators.command.leases import Leases
+from support.commands import contents, loaded, shell_study, write_files
 from support.studies import values, wait_until
 
 ZEROS = {"a": 0, "b": 0}

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import shapmill as sm
-from purity.models import FILES, IMPURE, RANDOM, TRUTH, study_of
+from support.impure import FILES, IMPURE, RANDOM, TRUTH, study_of
 from support.studies import values
 
 WAYS = [(False, 1), (False, 2), (True, 1), (True, 2)]

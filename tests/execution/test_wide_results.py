@@ -10,13 +10,13 @@ import pytest
 from distributed import Client
 
 import shapmill as sm
-from purity.models import STATE, TRUTH, study_of
 from shapmill.core.table import Table
 from shapmill.execution import recorder
 from shapmill.execution.verification import sample
 from shapmill.simulators.child.channel import Inbox, send
 from shapmill.store.log import MemoryLog
 from shapmill.store.reader import read_store
+from support.impure import STATE, TRUTH, study_of
 from support.studies import calls, values, wait_until, write_study
 
 WIDTH = 140_000  # more than a pipe holds

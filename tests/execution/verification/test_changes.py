@@ -10,9 +10,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import shapmill as sm
-from purity.models import TRUTH, study_of
 from shapmill.api import checking
 from shapmill.execution.verification import allowance
+from support.impure import TRUTH, study_of
 from support.studies import shapmill, values
 
 COUNTED = """

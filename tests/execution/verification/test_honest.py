@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import shapmill as sm
-from purity.models import FILES, RANDOM, STATE, TRUTH, study_of
 from shapmill.execution.verification.agreement import agreement
 from shapmill.execution.verification.allowance import split_budget
+from support.impure import FILES, RANDOM, STATE, TRUTH, study_of
 from support.studies import shapmill, values
 
 LOGGED = """

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 import shapmill as sm
-from purity.models import FILES, RANDOM, STATE, TRUTH, study_of
+from support.impure import FILES, RANDOM, STATE, TRUTH, study_of
 from support.studies import values
 
 RUN = """

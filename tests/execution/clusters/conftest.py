@@ -76,7 +76,7 @@ def throwaway(launcher, programs, give_up, **commands):
 @pytest.fixture(scope="session")
 def slurm():
     with throwaway(
-        HERE.parents[1] / ".ci/with-slurm",
+        HERE.parents[2] / ".ci/with-slurm",
         ("slurmctld", "slurmd", "sbatch", "munged"),
         pytest.fail if os.environ.get("SHAPMILL_REQUIRE_SLURM") else pytest.skip,
         listing="squeue --noheader --format=%T",
