@@ -22,7 +22,7 @@ from shapmill.api.withdrawal import (
 )
 from shapmill.core.digest import digest
 from shapmill.core.errors import InputError, ShapmillError, listing
-from shapmill.core.messages import say
+from shapmill.core.messages import say, warn
 from shapmill.core.outputs import Layout
 from shapmill.core.plan import Plan, Record
 from shapmill.core.table import Table
@@ -35,7 +35,7 @@ from shapmill.execution.pace import BlockPace, Pace
 from shapmill.execution.progress import showing_progress
 from shapmill.execution.recorder import Recorder
 from shapmill.execution.verification import doubt
-from shapmill.execution.verification.allowance import are_cheap
+from shapmill.execution.verification.allowance import Budget, are_cheap, split_budget
 from shapmill.execution.verification.verifier import Brief, Verifier
 from shapmill.simulators.caller import Job
 from shapmill.simulators.command.study_files import can_be_copied
@@ -74,7 +74,7 @@ class Run:
                 while not self._attempt(runners):
                     self.evidence.forget_scratch()
         except KeyboardInterrupt:
-            say(f"Interrupted. {_how_to_resume(self.log)}")
+            warn(f"Interrupted. {_how_to_resume(self.log)}")
             raise
         finally:
             self.evidence.list_made_files()
@@ -151,7 +151,7 @@ class Run:
             except InputError as error:
                 if not brief.is_second_opinion:  # a finished table needs no simulator that loads
                     raise
-                say(f"The stored results could not be tested here. {error}")
+                warn(f"The stored results could not be tested here. {error}")
         if recorder.error:
             raise recorder.error
         if complaint := verifier.judge.complaint:
@@ -188,19 +188,29 @@ class Run:
                 withdraw(log, unchecked, isolation=isolation_record(isolation), borrowed=[])
                 self.findings.append(text)
                 self.brief = replace(self.brief, changes=())
-                say(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
+                warn(f"{text} {counted(int(unchecked.sum()), 'simulation')} will be run again.")
             case doubt.HasChanged(text, number):
                 parts = log.manifest.verification.borrowed
                 source = next((name for a, b, _, name in parts if a <= number < b), "")
                 withdraw(log, rows_from(log, parts[0][0] if parts else first_new), borrowed=[])
                 if not (source and self.may_drop_borrowed):
                     raise changed_results(text, self.brief.changes, source) from None
-                say(f"The results from {source} no longer hold, and will be run again.")
+                warn(f"The results from {source} no longer hold, and will be run again.")
             case doubt.Unrepeatable(text, is_lasting):
                 withdraw(
                     log, unchecked, verdict=text, circumstances=self._circumstances * is_lasting
                 )
                 raise doubt.UnrepeatableError(text) from None
+
+
+def set_reruns_aside(log: Log, budget: int, least: int, most: int, step: int = 1) -> Budget:
+    """What a budget leaves for simulations, which become the planned size, and for verification."""
+    manifest = log.manifest
+    split = split_budget(budget, manifest.verification.runs, least, most, step)
+    if _has_end(log):
+        settings = manifest.settings | {"planned": split.simulations}
+        log.manifest = replace(manifest, settings=settings)
+    return split
 
 
 def _announce(stored: int, plan: Plan, log: Log) -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from typing import NoReturn
 
 MARK = "SHAPMILL_CHILD"  # an environment variable, and so inherited by all that a child starts
 
@@ -27,27 +28,34 @@ def kill_marked(mark: str) -> None:
     """Kill what has left both the group and the tree, as a daemon does, but kept the mark."""
     import psutil
 
-    spared = (os.getpid(), os.getpgrp())  # the watcher has yet to walk the tree from its leader
+    spared = (os.getpid(), os.getpgrp())  # the watchdog has yet to walk the tree from its leader
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.pid not in spared and process.environ().get(MARK) == mark:
                 process.kill()
 
 
-def watch(lifeline: int) -> None:
+def exit_when_closed(watched: int) -> NoReturn:
+    """The watchdog of a process that runs no simulator itself, for which a thread will do."""
+    os.read(watched, 1)
+    kill_descendants(os.getpid())
+    os._exit(0)
+
+
+def watch(watched: int) -> None:
     """Kill this process and all that it starts once the other end of a pipe is closed.
 
-    The watcher is a process, since a simulator stuck in compiled code would starve a thread. It
+    The watchdog is a process, since a simulator stuck in compiled code would starve a thread. It
     is forked twice, so that a simulator which waits for all its children does not wait for it.
     """
     leader = os.getpid()
     if middle := os.fork():
         os.waitpid(middle, 0)
-        os.close(lifeline)
+        os.close(watched)
         return
     try:
         if not os.fork():
-            os.dup2(lifeline, 0)
+            os.dup2(watched, 0)
             os.closerange(1, 1 << 16)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             os.read(0, 1)
