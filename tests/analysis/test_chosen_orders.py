@@ -375,3 +375,14 @@ def test_a_rerun_without_a_method_keeps_the_stored_one(tmp_path):
     raised = study.run(store, workers=0, budget=150).to_dict()
     assert raised["simulations"] > first["simulations"]
     assert any("permutation" in note for note in notes_in(raised))
+
+
+def test_a_budgeted_store_can_be_joined_into_groups_that_it_seldom_kept_together(tmp_path):
+    model, store = Model(NINE, 0, tmp_path / "calls.log"), tmp_path / "study.zarr"
+    study_of(model).run(store, workers=0, budget=60)
+    groups = {name: list(name) for name in ("AE", "BFI", "CG", "DH")}
+    exact = by_name(study_of(model, groups=groups).run(workers=0).to_dict(), "y")
+    record = sm.report(store, groups=groups).to_dict()
+    assert record["outputs"]["y"]["status"] == "partial"
+    assert by_name(record, "y") == pytest.approx(exact, rel=0.15)
+    assert sum(by_name(record, "y").values()) == pytest.approx(sum(exact.values()))
