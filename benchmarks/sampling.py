@@ -9,51 +9,49 @@ from functools import cache
 
 import numpy as np
 
-from shapmill.core.masks import members_from_ints
-from shapmill.estimators.sampling.importance import WeightedPositions
-from shapmill.estimators.sampling.methods import METHODS, Method
+from accuracy.cases import full_table
+from accuracy.studies import run, study_of, values_and_intervals
 from shapmill_simulators.games.catalogue import random_games
 
 N_GROUPS = 20
 GAMES = random_games(N_GROUPS)
 TRUTH = np.column_stack([game.shapley_values() for game in GAMES.values()])
 BUDGETS = [N_GROUPS * per_group for per_group in (8, 32, 128, 512)]
+LEAST_BUDGET = {
+    "kernel": lambda n: 4 * n + 18,
+    "kernel-plain": lambda n: 2 * n + 10,
+    "permutation": lambda n: 8 * n - 6,
+    "permutation-plain": lambda n: 4 * n - 2,
+    "permutation-stratified": lambda n: 2 * n * (n - 1) + 2,
+    "permutation-stratified-antithetic": lambda n: 4 * n * (n - 1) + 2,
+    "permutation-importance": lambda n: 10 * n + 10,
+}
 
 
-class EvenPositions(WeightedPositions):
-    """The importance scheme with a flat proposal, to show what the weights themselves add."""
-
-    @property
-    def proposal(self):
-        return np.pad(np.full(self.n_groups - 2, 1 / (self.n_groups - 2)), 1)
+def simulated(study, method, simulations, seed):
+    """The budget leaves room for the reruns that verify a study."""
+    return run(study, method=method, budget=simulations + 2 + (simulations >= 58), seed=seed)
 
 
-COMPARED = METHODS | {"(the same, flat proposal)": Method("flat", "", EvenPositions, True)}
-
-
-def run(method, games, n_groups, budget, seed):
-    """Each game is one output of the same study."""
-    members = members_from_ints(method.design(n_groups, seed).ask(budget), n_groups)
-    levels = np.column_stack([game.levels(members) for game in games.values()])
-    return method.estimate(members, levels[None], seed)
+@cache
+def study_of_games():
+    """Each game is one cell of the same output."""
+    levels = np.column_stack([full_table(game.levels, N_GROUPS) for game in GAMES.values()])
+    bits = 1 << np.arange(N_GROUPS)
+    return study_of(lambda members: levels[members @ bits], N_GROUPS)
 
 
 @cache
 def estimates(name, budget, seeds):
-    return [run(COMPARED[name], GAMES, N_GROUPS, budget, seed) for seed in range(seeds)]
-
-
-def errors(found):
-    return np.array([estimate.value for estimate in found]) - TRUTH
+    """Errors and half-widths, by seed, group and game."""
+    outputs = [simulated(study_of_games(), name, budget, seed) for seed in range(seeds)]
+    values, intervals = values_and_intervals(outputs, N_GROUPS)
+    return values - TRUTH, (intervals[:, :, 1] - intervals[:, :, 0]) / 2
 
 
 def relative_error(found):
     """L2 over groups, root mean square over seeds, for each game."""
-    return np.sqrt((errors(found) ** 2).sum(axis=1).mean(axis=0) / (TRUTH**2).sum(axis=0))
-
-
-def affordable(name):
-    return [budget for budget in BUDGETS if budget >= COMPARED[name].least_budget(N_GROUPS)]
+    return np.sqrt((found[0] ** 2).sum(axis=1).mean(axis=0) / (TRUTH**2).sum(axis=0))
 
 
 def table(title, header, rows):
@@ -65,8 +63,8 @@ def table(title, header, rows):
 def gains(seeds):
     for budget in (BUDGETS[1], BUDGETS[-1]):
         plain = relative_error(estimates("permutation-plain", budget, seeds))
-        for name in COMPARED:
-            if budget in affordable(name):
+        for name, least in LEAST_BUDGET.items():
+            if budget >= least(N_GROUPS):
                 error = relative_error(estimates(name, budget, seeds))
                 cells = [
                     f"{e:.3f} ({(p / e) ** 2:.1f}x)" for e, p in zip(error, plain, strict=True)
@@ -77,29 +75,26 @@ def gains(seeds):
 def rates(seeds):
     for name in ("permutation-plain", "kernel-plain"):
         runs = [estimates(name, budget, seeds) for budget in BUDGETS]
-        samples = [np.mean([estimate.samples for estimate in found]) for found in runs]
-        slopes, _ = np.polyfit(np.log(samples), np.log([*map(relative_error, runs)]), 1)
-        yield [name, f"{samples[0]:,.0f} to {samples[-1]:,.0f}", *(f"{s:.2f}" for s in slopes)]
+        slopes, _ = np.polyfit(np.log(BUDGETS), np.log([*map(relative_error, runs)]), 1)
+        yield [name, *(f"{s:.2f}" for s in slopes)]
 
 
 def coverage(seeds):
-    for name in METHODS:
-        for budget in (METHODS[name].least_budget(N_GROUPS), BUDGETS[-1]):
-            found = estimates(name, budget, seeds)
-            error = errors(found)
-            reach = np.array([estimate.half_width for estimate in found])
+    for name, least in LEAST_BUDGET.items():
+        for budget in (least(N_GROUPS), BUDGETS[-1]):
+            error, reach = estimates(name, budget, seeds)
             covered = (np.abs(error) <= reach + 1e-12).mean(axis=(0, 1))
             width = np.sqrt((reach**2).mean(axis=(0, 1)) / (error**2).mean(axis=(0, 1)))
             yield [name, budget, *(f"{share:.0%}" for share in covered), f"{np.median(width):.1f}"]
 
 
-def timings():
-    games = {"product": random_games(500)["product"]}
-    for name, method in METHODS.items():
-        budget = max(16_000, method.least_budget(500))
-        start = time.process_time()
-        run(method, games, 500, budget, seed=0)
-        yield [name, f"{budget:,}", f"{time.process_time() - start:.1f}"]
+def timings(budget=16_000):
+    study = study_of(random_games(500)["product"].levels, 500)
+    for name, least in LEAST_BUDGET.items():
+        if budget >= least(500):
+            start = time.process_time()
+            simulated(study, name, budget, seed=0)
+            yield [name, f"{budget:,}", f"{time.process_time() - start:.1f}"]
 
 
 def main():
@@ -107,7 +102,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=200)
     seeds = parser.parse_args().seeds
     table("Error, and gain over permutation-plain", ["Budget", "Method", *GAMES], gains(seeds))
-    table("Slope of log error on log samples", ["Method", "Samples", *GAMES], rates(seeds))
+    table("Slope of log error on log budget", ["Method", *GAMES], rates(seeds))
     table("Coverage", ["Method", "Budget", *GAMES, "Half-width / error"], coverage(seeds))
     table("500 groups", ["Method", "Budget", "CPU seconds"], timings())
 

@@ -1,6 +1,7 @@
 """The games of the benchmark, each with its true Shapley values."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from held_out import HELD_OUT
 
-from shapmill.games.shapley import shapley_values
 from shapmill_simulators.games.catalogue import random_games
 
 HERE = Path(__file__).parent
@@ -36,7 +36,7 @@ class Case:
         return len(self.truth)
 
     def error(self, values):
-        return float(np.linalg.norm(values - self.truth) / np.linalg.norm(self.truth))
+        return relative_error(values, self.truth)
 
 
 def recorded(name):
@@ -55,6 +55,57 @@ def rounded(number):
 
 def root_mean_square(numbers):
     return float(np.sqrt(np.mean(np.square(numbers))))
+
+
+def relative_error(values, truth):
+    return float(np.linalg.norm(values - truth) / np.linalg.norm(truth))
+
+
+def scores(truth, values, intervals):
+    """Error, coverage, and half-width over error. Each run is a row of values and of intervals."""
+    values, (low, high) = np.array(values), np.moveaxis(intervals, -1, 0)
+    rounding = 1e-12 * np.abs(truth).max()
+    error = root_mean_square(values - truth)
+    return {
+        "error": rounded(root_mean_square([relative_error(row, truth) for row in values])),
+        "coverage": rounded(np.mean((low - rounding <= truth) & (truth <= high + rounding))),
+        "width": rounded(np.median(high - low) / 2 / max(error, rounding)),
+        "runs": len(values),
+    }
+
+
+def standardised(case):
+    """The game centred and scaled, since some peers depend on its units, and the scale."""
+    rng = np.random.default_rng(0)
+    spread = case.play(rng.random((4096, case.n_groups)) < rng.random((4096, 1))).std()
+    baseline = case.play(np.zeros((1, case.n_groups), dtype=bool))[0]
+
+    def game(members):
+        return (case.play(np.atleast_2d(members).astype(bool)) - baseline) / spread
+
+    return game, spread
+
+
+def members_of(masks, n_groups):
+    return (np.asarray(masks)[:, None] >> np.arange(n_groups) & 1).astype(bool)
+
+
+def full_table(play, n_groups):
+    parts = np.array_split(np.arange(1 << n_groups), 16)
+    return np.concatenate([play(members_of(masks, n_groups)) for masks in parts])
+
+
+def steps(table, group):
+    """g(S + group) - g(S), as a table of the other groups."""
+    return np.diff(table.reshape(-1, 2, 1 << group), axis=1).ravel()
+
+
+def shapley_values(table, count=None):
+    """The values of the first `count` groups, or of all."""
+    n = len(table).bit_length() - 1
+    by_size = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
+    weights = by_size[np.bitwise_count(np.arange(len(table) // 2))]
+    return np.array([weights @ steps(table, group) for group in range(n)[:count]])
 
 
 def tabulated(name, family, table):
@@ -79,9 +130,7 @@ def sampled_truth(play, n_groups, rng, pairs=2**15):
 def held_out(play, n_groups):
     name = play.__name__
     if n_groups <= 16:
-        everyone = (np.arange(1 << n_groups)[:, None] >> np.arange(n_groups) & 1).astype(bool)
-        table = np.concatenate([play(part) for part in np.array_split(everyone, 16)])
-        return tabulated(name, "held out", table)
+        return tabulated(name, "held out", full_table(play, n_groups))
     truths = recorded("truths")
     if name not in truths:
         rng = np.random.default_rng(0)
@@ -90,6 +139,11 @@ def held_out(play, n_groups):
         truths[name] = {"relative_error": rounded(error), "values": runs.mean(axis=0).tolist()}
         record("truths", truths)
     return Case(name, "held out", play, np.array(truths[name]["values"]))
+
+
+def reference(name, n_groups):
+    game = random_games(n_groups)[name]
+    return Case(f"{name}/{n_groups}", "reference", game.levels, game.shapley_values())
 
 
 @cache
@@ -101,10 +155,7 @@ def all_cases():
             column = table["values"][:, list(table["outputs"]).index(output)]
             cases.append(tabulated(f"{game}/{output}", "table", column))
     cases += [held_out(play, n_groups) for play, n_groups in HELD_OUT.items()]
-    return cases + [
-        Case(f"{name}/50", "reference", game.levels, game.shapley_values())
-        for name, game in random_games(50).items()
-    ]
+    return cases + [reference(name, 50) for name in random_games(50)]
 
 
 def chosen(words):

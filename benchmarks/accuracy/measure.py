@@ -6,62 +6,47 @@ python benchmarks/accuracy/measure.py budgets|tolerance|cluster [CASE ...] [--se
 import argparse
 
 import numpy as np
-from cases import PER_GROUP, SEEDS, chosen, record, recorded, root_mean_square, rounded
-from studies import on_cluster, serial
-
-from shapmill.estimators.gaussian_process.stopping import next_checkpoint, within_tolerance
+from cases import PER_GROUP, SEEDS, chosen, record, recorded, rounded, scores
+from studies import run, study_of, timed_run, values_and_intervals
 
 TOLERANCES = (0.03, 0.01, 0.003, 0.001)
 
 
-def scores(case, estimates):
-    values = np.array([found.value[:, 0] for found in estimates])
-    half_widths = np.array([found.half_width[:, 0] for found in estimates])
-    return {
-        "error": rounded(root_mean_square([case.error(value) for value in values])),
-        "coverage": rounded(np.mean(np.abs(values - case.truth) <= half_widths)),
-        "width": rounded(np.median(half_widths) / root_mean_square(values - case.truth)),
-        "runs": len(estimates),
-    }
-
-
-def longest_run(case, seed):
-    return serial(case.play, case.n_groups, max(PER_GROUP) * case.n_groups, seed)
+def summary(case, outputs, *averaged):
+    means = {key: rounded(np.mean([output[key] for output in outputs])) for key in averaged}
+    return scores(case.truth, *values_and_intervals(outputs, case.n_groups)) | means
 
 
 def budgets(case, seeds):
-    tables = [longest_run(case, seed) for seed in seeds]
+    n = case.n_groups
     for per_group in PER_GROUP:
-        rows = per_group * case.n_groups
-        estimates, seconds = zip(*(table.estimate(rows) for table in tables), strict=True)
-        times = {
-            "planning": rounded(np.mean([table.planning[rows - 1] for table in tables])),
-            "estimating": rounded(np.mean(seconds)),
-        }
-        yield per_group, scores(case, estimates) | times
+        outputs = [timed_run(case.play, n, budget=per_group * n, seed=seed) for seed in seeds]
+        yield per_group, summary(case, outputs, "planning", "estimating")
 
 
 def tolerance(case, seeds):
     """Only runs that stop within the largest budget count."""
-    stops = {limit: [] for limit in TOLERANCES}
-    for seed in seeds:
-        table, waiting, rows = longest_run(case, seed), list(TOLERANCES), 0
-        while waiting and (rows := next_checkpoint(case.n_groups, rows)) <= len(table.members):
-            found, _ = table.estimate(rows)
-            while waiting and within_tolerance(found, waiting[0]):
-                stops[waiting.pop(0)].append((rows, found))
-    for limit, stopped in stops.items():
-        if stopped:
-            rows, estimates = zip(*stopped, strict=True)
-            yield limit, scores(case, estimates) | {"simulations": rounded(np.mean(rows))}
+    study, budget = study_of(case.play, case.n_groups), max(PER_GROUP) * case.n_groups
+    for limit in TOLERANCES:
+        outputs = {seed: run(study, budget=budget, tolerance=limit, seed=seed) for seed in seeds}
+        seeds = [seed for seed in seeds if is_within(outputs[seed], case.n_groups, limit)]
+        if seeds:
+            yield limit, summary(case, [outputs[seed] for seed in seeds], "simulations")
+
+
+def is_within(output, n_groups, limit):
+    values, intervals = values_and_intervals([output], n_groups)
+    return np.diff(intervals).max() / 2 <= limit * np.abs(values).sum()
 
 
 def cluster(case, seeds):
+    from cluster import on_cluster
+
     per_group = max(PER_GROUP)
     runs = [on_cluster(case.play, case.n_groups, per_group * case.n_groups, seed) for seed in seeds]
     busy, busy_to_end = np.mean([shares for _, shares in runs], axis=0)
     shares = {"busy": rounded(busy), "busy_to_end": rounded(busy_to_end)}
-    yield per_group, scores(case, [table.estimate()[0] for table, _ in runs]) | shares
+    yield per_group, summary(case, [output for output, _ in runs]) | shares
 
 
 def main():

@@ -11,7 +11,16 @@ import time
 import warnings
 
 import numpy as np
-from cases import PER_GROUP, SEEDS, chosen, record, recorded, root_mean_square, rounded
+from cases import (
+    PER_GROUP,
+    SEEDS,
+    chosen,
+    record,
+    recorded,
+    root_mean_square,
+    rounded,
+    standardised,
+)
 from shapiq import approximator
 from threadpoolctl import threadpool_limits
 
@@ -48,14 +57,7 @@ PEERS = {
 
 
 def measure(method, case, budget, seeds):
-    """The peer sees the game centred and scaled, since some depend on its units."""
-    rng = np.random.default_rng(0)
-    spread = case.play(rng.random((4096, case.n_groups)) < rng.random((4096, 1))).std()
-    baseline = case.play(np.zeros((1, case.n_groups), dtype=bool))[0]
-
-    def game(members):
-        return (case.play(np.atleast_2d(members).astype(bool)) - baseline) / spread
-
+    game, spread = standardised(case)
     started = time.process_time()
     errors = [case.error(spread * method(game, case.n_groups, budget, seed)) for seed in seeds]
     seconds = (time.process_time() - started) / len(seeds)

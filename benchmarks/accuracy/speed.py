@@ -3,13 +3,15 @@
 python benchmarks/accuracy/speed.py
 """
 
-import multiprocessing
 import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from cases import chosen, record, rounded
+from cases import chosen, full_table, record, rounded
+from studies import names, timed_run
 
-from studies import Table, serial
+import shapmill
 
 
 def smooth_game(n_groups, n_columns=1):
@@ -17,25 +19,28 @@ def smooth_game(n_groups, n_columns=1):
     rng = np.random.default_rng(0)
     weights = rng.normal(0.5, 1, (n_groups, 3)) * rng.lognormal(0, 0.7, (n_groups, 1))
     weights *= 2 / np.abs(weights).sum(axis=0)
-    time = np.linspace(0.2, 0.8, n_columns)
+    date = np.linspace(0.2, 0.8, n_columns)
 
     def play(members):
         first, second, third = (members @ weights).T[:, :, None]
-        return np.exp(first * (1 - time)) * np.tanh(second + time) + time * np.abs(third - 0.3)
+        return np.exp(first * (1 - date)) * np.tanh(second + date) + date * np.abs(third - 0.3)
 
     return play
 
 
 def planned(play, n_groups, budget):
-    table = serial(play, n_groups, budget, seed=0)
-    return {"planning": table.planning[-1], "estimating": table.estimate()[1]}
+    output = timed_run(play, n_groups, budget=budget)
+    return {key: output[key] for key in ("planning", "estimating")}
 
 
-def listed(n_groups, keep):
-    """The rows of an exact study, smallest and largest coalitions first, that `keep` selects."""
-    members = (np.arange(1 << n_groups)[:, None] >> np.arange(n_groups) & 1).astype(bool)
-    members = members[np.argsort(-np.abs(2 * members.sum(axis=1) - n_groups), kind="stable")[keep]]
-    return {"estimating": Table(members, smooth_game(n_groups)(members), None).estimate()[1]}
+def listed(n_groups, known):
+    """An exact study after its first coalitions, which are the smallest and the largest."""
+    levels = full_table(smooth_game(n_groups), n_groups)[:, 0]
+    sizes = np.bitwise_count(np.arange(len(levels))).astype(int)
+    levels[np.argsort(-np.abs(2 * sizes - n_groups), kind="stable")[known:]] = np.nan
+    decompose, started = shapmill.decompose, time.process_time()
+    decompose(levels, names(n_groups)).to_dict()
+    return {"estimating": time.process_time() - started}
 
 
 JOBS = {
@@ -45,8 +50,8 @@ JOBS = {
     "100 groups, 10,000": lambda: planned(smooth_game(100), 100, 10_000),
     "100 groups, 40,000": lambda: planned(smooth_game(100), 100, 40_000),
     "500 groups, 4,000": lambda: planned(smooth_game(500), 500, 4000),
-    "exact study of 20 groups, after 50,000": lambda: listed(20, slice(50_000)),
-    "exact study of 20 groups, 10 short": lambda: listed(20, slice(-10)),
+    "exact study of 20 groups, after 50,000": lambda: listed(20, 50_000),
+    "exact study of 20 groups, 10 short": lambda: listed(20, 2**20 - 10),
 }
 
 
@@ -58,8 +63,8 @@ def measured(name):
 
 def main():
     results = {}
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for name, result in zip(JOBS, pool.imap(measured, JOBS), strict=True):
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for name, result in zip(JOBS, pool.map(measured, JOBS), strict=True):
             results[name] = result
             print(name, result, flush=True)
     record("speed", results)

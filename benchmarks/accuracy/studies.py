@@ -1,84 +1,72 @@
-"""Runs the default design on a game, serially or on a simulated cluster."""
+"""Runs a game as a study, through the public API."""
 
-import heapq
+import subprocess
+import sys
 import time
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from shapmill.core.masks import members_from_ints
-from shapmill.estimators.gaussian_process.design import SurrogateDesign
-from shapmill.estimators.gaussian_process.estimate import estimate
+import shapmill
 
 
-@dataclass(frozen=True)
-class Table:
-    members: np.ndarray
-    levels: np.ndarray  # (rows, columns)
-    planning: np.ndarray  # CPU seconds spent in the design, up to each row
-
-    def estimate(self, rows=None):
-        """The estimate from the first rows, and the CPU seconds it took."""
-        started = time.process_time()
-        found = estimate(self.members[:rows], self.levels[None, :rows])
-        return found, time.process_time() - started
+def names(n_groups):
+    return [f"x{group}" for group in range(n_groups)]
 
 
-class TimedDesign:
-    def __init__(self, play, n_groups, seed):
-        self.play, self.n_groups = play, n_groups
-        self.design = SurrogateDesign(n_groups, seed)
-        self.seconds, self.told = 0.0, []
+def study_of(play, n_groups, **options):
+    """`play` maps rows of booleans to a level, or a row of levels, for each."""
+    switches = names(n_groups)
 
-    def ask(self):
-        started = time.process_time()
-        (mask,) = self.design.ask(1)
-        self.seconds += time.process_time() - started
-        return mask
+    def simulate(params):
+        return play(np.array([[params[name] for name in switches]]))[0]
 
-    def finish(self, mask):
-        members = members_from_ints([mask], self.n_groups)
-        levels = self.play(members).reshape(1, -1)
-        started = time.process_time()
-        self.design.tell([mask], levels)
-        self.seconds += time.process_time() - started
-        self.told.append((members[0], levels[0], self.seconds))
-
-    def table(self):
-        return Table(*map(np.array, zip(*self.told, strict=True)))
+    ends = dict.fromkeys(switches, False), dict.fromkeys(switches, True)
+    return shapmill.Study(simulate, *ends, **options)
 
 
-def serial(play, n_groups, budget, seed):
-    """A smaller budget's run is the first rows of this one."""
-    design = TimedDesign(play, n_groups, seed)
-    for _ in range(budget):
-        design.finish(design.ask())
-    return design.table()
+def only_output(result):
+    found = result.to_dict()
+    assert not found["failed"], found["failures"][0]
+    (output,) = found["outputs"].values()
+    return output | {"simulations": found["simulations"]}
 
 
-def on_cluster(play, n_groups, budget, seed, workers=64, median_seconds=60):
-    """Log-normal run times with sigma = 1. Planning holds up the clock for its real CPU time.
+def run(study, **options):
+    return only_output(study.run(workers=0, **options))
 
-    Returns the table, and the workers' busy share up to the last start and up to the last end.
-    """
-    design = TimedDesign(play, n_groups, seed)
-    durations = np.random.default_rng(seed).lognormal(np.log(median_seconds), 1, budget)
-    clock, starts, running = 0.0, [], []
-    for duration in durations:
-        before = design.seconds
-        if len(running) == workers:
-            ended, mask = heapq.heappop(running)
-            clock = max(clock, ended)
-            design.finish(mask)
-        mask = design.ask()
-        clock += design.seconds - before
-        starts.append(clock)
-        heapq.heappush(running, (clock + duration, mask))
-    for _, mask in sorted(running):
-        design.finish(mask)
-    ends = starts + durations
-    busy = [
-        (np.minimum(ends, until) - starts).sum() / (workers * until)
-        for until in (clock, ends.max())
-    ]
-    return design.table(), busy
+
+def timed_run(play, n_groups, **options):
+    """The output, with shapmill's CPU seconds before the last simulation and after it."""
+    calls = []
+
+    def timed_play(members):
+        begun = time.process_time()
+        levels = play(members)
+        calls.append((begun, time.process_time()))
+        return levels
+
+    study = study_of(timed_play, n_groups)
+    output = run(study, **options)
+    ended, (begins, ends) = time.process_time(), np.transpose(calls)
+    return output | {"planning": np.sum(begins[1:] - ends[:-1]), "estimating": ended - ends[-1]}
+
+
+def imported(folder, rows, n_groups):
+    """A new store of rows that hold a 0 or 1 for each group, and then the cells of one output."""
+    file, store = Path(folder, "results.csv"), Path(folder, "results.zarr")
+    cells = len(rows[0]) - n_groups
+    groups = ",".join(names(n_groups))
+    outputs = ",".join(f"y[{cell}]" for cell in range(cells)) if cells > 1 else "y"
+    np.savetxt(file, rows, "%.17g", ",", header=f"{groups},{outputs}", comments="")
+    arguments = ["import", file, "--store", store, "--groups", groups]
+    subprocess.run([sys.executable, "-m", "shapmill", *arguments], check=True, capture_output=True)
+    return store
+
+
+def values_and_intervals(outputs, n_groups):
+    """A row for each output of `to_dict()`. An exact value is its own interval."""
+    rows = [[output["groups"][name] for name in names(n_groups)] for output in outputs]
+    values = [[group["value"] for group in row] for row in rows]
+    intervals = [[group["interval"] or [group["value"]] * 2 for group in row] for row in rows]
+    return np.array(values, float), np.array(intervals, float)
