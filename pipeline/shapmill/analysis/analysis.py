@@ -1,6 +1,6 @@
 """All that a report depends on besides the table. None of it costs a simulation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,7 +12,7 @@ from shapmill.core.arrays import Bools
 from shapmill.core.errors import InputError, listing
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
-from shapmill.estimators.bounds.assumptions import Assumed, Assumptions
+from shapmill.estimators.bounds.assumptions import Assumed
 from shapmill.estimators.bounds.parsing import parse_assume
 from shapmill.estimators.sampling.methods import method_named
 from shapmill.games.derived import with_derived
@@ -110,9 +110,9 @@ class Analysis:
             simulated = Layout((*simulated.outputs, formula.output(simulated)))
         return simulated
 
-    def assumptions(self, simulated: Layout, columns: Iterable[int] = ()) -> list[Assumptions]:
-        """Those of some columns. Raises if any, or a formula, name an unknown output."""
-        return self.assumed.for_columns(self.layout(simulated), columns)
+    def check_outputs(self, simulated: Layout) -> None:
+        """Raises if an assumption or a formula names an unknown output."""
+        self.assumed.for_columns(self.layout(simulated), ())
 
     def has_assumptions(self, simulated: Layout) -> Bools:
         return self.assumed.covers(self.layout(simulated))
@@ -122,10 +122,17 @@ class Analysis:
 class Scope:
     """Which parts of a report are worked out. What is worked out does not depend on the rest."""
 
-    has_detail: bool = True  # other measures, interactions and convergence
     outputs: frozenset[str] | None = None
     is_brief: bool = False  # for a live run: no minimum norm, and little work for the solver
     store: str | None = None  # where the table is kept; its fits are then remembered too
+
+    def among(self, layout: Layout) -> "Scope":
+        """With outputs in the place of their cells; or all, so that a wrong name gets a hint."""
+        owners = [
+            {each for each in layout.columns if name == each or name.startswith(f"{each}[")}
+            for name in self.outputs or ()
+        ]
+        return replace(self, outputs=frozenset().union(*owners) if owners and all(owners) else None)
 
     def shows(self, layout: Layout) -> Bools:
         """By column."""

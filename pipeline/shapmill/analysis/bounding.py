@@ -35,7 +35,9 @@ def add_bounds(solution: Solution, game: Game, analysis: Analysis, scope: Scope)
     for name, found in solution.bounds.items():
         arrays, is_exact = solution.arrays[name], solution.is_exact[layout.columns[name]]
         if analysis.assumed or not is_exact.all():
-            arrays["bounds"] = with_idle_rows(found.limits.reshape(-1, 2, len(is_exact)), plays, idle)
+            arrays["bounds"] = with_idle_rows(
+                found.limits.reshape(-1, 2, len(is_exact)), plays, idle
+            )
         if found.min_norm is not None:
             arrays["min_norm"] = with_idle_rows(found.min_norm.reshape(-1, len(is_exact)), plays, 0)
         if analysis.assumed and "value interval" in arrays and not is_exact.all():
@@ -76,6 +78,8 @@ def _hold_estimates(
     held = held_inside(arrays["value"], limits, arrays["total"], analysis.hierarchy)
     arrays["value"] = np.where(is_exact | np.isnan(limits[:, 0]), arrays["value"], held)
     if not is_noisy:  # bounds know nothing of noise, so they cannot cut an interval that holds it
-        ends = arrays["value interval"] = interval_inside(arrays["value interval"], arrays["value"], limits)
+        ends = arrays["value interval"] = interval_inside(
+            arrays["value interval"], arrays["value"], limits
+        )
         with np.errstate(all="ignore"):
             arrays["share interval"] = np.sort(ends / arrays["total"], axis=1)

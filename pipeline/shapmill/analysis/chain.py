@@ -11,7 +11,9 @@ from shapmill.estimators.bounds.holding import interval_inside
 
 def add_links(chained: Solution, links: list[Drawn]) -> None:
     """Links share their random numbers, so noise is added draw by draw. Errors are independent."""
-    draws = links[0].draws[np.isin(links[0].draws, reduce(np.intersect1d, (k.draws for k in links)))]
+    draws = links[0].draws[
+        np.isin(links[0].draws, reduce(np.intersect1d, (k.draws for k in links)))
+    ]
     if (draws >= 0).any():
         places = [np.isin(link.draws, draws) for link in links]
         values = np.sum([link.values[own] for link, own in zip(links, places, strict=True)], axis=0)
@@ -28,7 +30,10 @@ def add_up(chained: Solution, solutions: list[Solution]) -> None:
         links = [solution.arrays[name] for solution in solutions]
         if "total" not in links[0]:
             continue
-        arrays["baseline"], arrays["counterfactual"] = links[0]["baseline"], links[-1]["counterfactual"]
+        arrays["baseline"], arrays["counterfactual"] = (
+            links[0]["baseline"],
+            links[-1]["counterfactual"],
+        )
         for key in ("total", "value"):
             arrays[key] = np.sum([link[key] for link in links], axis=0)
         if any("bounds" in link for link in links):
@@ -37,4 +42,6 @@ def add_up(chained: Solution, solutions: list[Solution]) -> None:
             arrays["bounds"] = np.sum(ends, axis=0)
         if "value interval" in arrays:
             unbounded = np.full_like(arrays["value interval"], np.nan)
-            arrays["value interval"] = interval_inside(arrays["value interval"], arrays["value"], unbounded)
+            arrays["value interval"] = interval_inside(
+                arrays["value interval"], arrays["value"], unbounded
+            )

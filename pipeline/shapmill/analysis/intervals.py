@@ -34,7 +34,7 @@ class Drawn:
 
     @property
     def value(self) -> Floats:
-        return self.values[0] if self.replicates == 1 else self.values[: self.replicates].mean(axis=0)
+        return np.asarray(self.values[: self.replicates].mean(axis=0))
 
 
 def put_figures(solution: Solution, name: str, drawn: Drawn, is_exact: Bools) -> None:
@@ -60,7 +60,7 @@ def _intervals(drawn: Drawn, is_exact: Bools) -> list[tuple[Bools, noise.Interva
         found.append((which, noise.replicate_intervals(*(part[..., which] for part in parts))))
     for draws in np.unique(is_usable, axis=1).T if len(is_usable) > 1 else ():
         if draws.sum() > 1:
-            which = (is_usable.T == draws).all(axis=1)
+            which = (draws == is_usable.T).all(axis=1)
             parts = drawn.values[count:][draws], drawn.totals[count:][draws], drawn.half_width
             found.append((which, noise.percentile_intervals(*(p[..., which] for p in parts))))
     return found

@@ -99,8 +99,8 @@ def _undefined_names(game: Game, column: slice) -> str:
 def _on_draws(used: int, planned: int) -> Iterator[str]:
     if used < planned:
         yield (
-            f"Intervals rest on {used * (used > 1)} of {planned} draws of the parameters. The others "
-            "are unfinished or failed, and if extreme draws fail more often the intervals "
+            f"Intervals rest on {used * (used > 1)} of {planned} draws of the parameters. The "
+            "others are unfinished or failed, and if extreme draws fail more often the intervals "
             "are too narrow."
         )
     if 1 < used < LEAST_PARAMETER_DRAWS:

@@ -10,7 +10,7 @@ from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.remedies import remedies
 from shapmill.analysis.rows import as_square
 from shapmill.analysis.solution import Solution
-from shapmill.analysis.solving import is_too_large_for_detail, solve
+from shapmill.analysis.solving import add_detail, is_too_large_for_detail, solve
 from shapmill.core.arrays import Floats, blank, is_blank, pieces
 from shapmill.core.decomposition import Attribution, Convergence, Decomposition, Standing
 from shapmill.core.errors import InputError
@@ -23,7 +23,9 @@ _LEVELS = ("baseline", "counterfactual", "total")
 
 
 def reduce_study(table: Table, analysis: Analysis, scope: Scope | None = None) -> Decomposition:
-    scope, games = scope or Scope(), analysis.games(table)
+    """Its detail is worked out, from the table, only when it is asked for."""
+    games = analysis.games(table)
+    scope = (scope or Scope()).among(games[0].table.layout)
     solutions = solve(games, analysis, scope)
     solutions, chained = solutions[: len(games)], solutions[len(games) :]
     layout, report = games[0].table.layout, _Report(games, solutions, analysis)
@@ -33,6 +35,12 @@ def reduce_study(table: Table, analysis: Analysis, scope: Scope | None = None) -
             "that fail apart, with --join, or hold one, with --hold."
         )
     outputs = [o for o in layout.outputs if scope.outputs is None or o.name in scope.outputs]
+
+    def in_detail() -> Iterable[Attribution]:
+        for game, solution in report.solved:
+            add_detail(game, solution, analysis, scope)
+        return map(report.attribution, outputs)
+
     return Decomposition(
         groups=analysis.grouping.groups,
         attributions=tuple(map(report.attribution, outputs)),
@@ -44,6 +52,7 @@ def reduce_study(table: Table, analysis: Analysis, scope: Scope | None = None) -
         has_rules=bool(analysis.rules),
         chained=tuple(report.chained(each, output) for each in chained for output in outputs),
         lead=remedies(table, games, analysis, scope.store, solutions),
+        add_detail=in_detail,
     )
 
 
@@ -58,15 +67,21 @@ class _Report:
             labels = tuple(game.comparison.label for game in self._games)
             shown = Output(name, (Axis("comparison", labels), *output.axes))
         return replace(
-            self._of_arrays(shown, [each.arrays[name] for each in self._solutions], self._standing(name)),
-            is_too_large_for_detail=any(is_too_large_for_detail(output, g, analysis) for g in self._games),
+            self._of_arrays(
+                shown, [each.arrays[name] for each in self._solutions], self._standing(name)
+            ),
+            is_too_large_for_detail=any(
+                is_too_large_for_detail(output, g, analysis) for g in self._games
+            ),
             convergence=self._convergence(output),
             notes=self.labelled(notes.on_output(*each, analysis, name) for each in self.solved),
         )
 
     def chained(self, solution: Solution, output: Output) -> Attribution:
         found = self._of_arrays(output, [solution.arrays[output.name]], self._standing(output.name))
-        return replace(found, notes=tuple(notes.on_chain(self._solutions, self._analysis, output.name)))
+        return replace(
+            found, notes=tuple(notes.on_chain(self._solutions, self._analysis, output.name))
+        )
 
     def labelled(self, each: Iterable[Iterable[str]]) -> tuple[str, ...]:
         """What holds for only some of the comparisons says for which."""

@@ -58,7 +58,7 @@ def remedies(
         return ""
     is_gap = _gaps(games[0].table, solutions)
     for game in games if is_gap.any() else ():
-        if regions := _pattern(game, is_gap[game.rows[: game.replicates]].any(axis=0)):
+        if regions := _pattern(game, game.by_coalition(is_gap)):
             offers = _offers(_candidates(regions, game, analysis), table, analysis, is_gap)
             if offers:
                 where = " or ".join(region.describe(game.comparison.names) for region in regions)
@@ -118,7 +118,9 @@ def _offers(
     offers = []
     for remedy in candidates:
         with suppress(InputError):
-            joined = with_joins(analysis.spec.grouping, remedy.joins, True) if remedy.joins else None
+            joined = (
+                with_joins(analysis.spec.grouping, remedy.joins, True) if remedy.joins else None
+            )
             other = replace(analysis, rules=remedy.rules, regroup=joined, method=None)
             games = [Game.of(table, each, other.spec) for each in other.comparisons]
             if all(_avoids(game, is_gap, remedy.rules) for game in games):
@@ -128,7 +130,7 @@ def _offers(
 
 
 def _avoids(game: Game, is_gap: Bools, rules: Rules) -> bool:
-    own = is_gap[game.rows[: game.replicates]].any(axis=0)
+    own = game.by_coalition(is_gap)
     if rules.feasible_orders:
         return not has_no_order(values_over(feasible_orders(game, own)))
     return not own.any()

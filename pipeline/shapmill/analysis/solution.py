@@ -43,5 +43,11 @@ class Solution:
                     arrays[name] = arrays[name].copy()
                 arrays[name][..., columns[start:stop] - self._starts[at]] = own
 
+    def joined(self, name: str) -> Floats:
+        """For all the table's columns."""
+        shape = next(arrays[name].shape[:-1] for arrays in self.arrays.values() if name in arrays)
+        parts = [self.arrays[o.name].get(name, blank(*shape, o.size)) for o in self.layout.outputs]
+        return np.concatenate(parts, axis=-1)
+
     def has(self, name: str) -> bool:
         return any(not is_blank(a[name]) for a in self.arrays.values() if name in a)

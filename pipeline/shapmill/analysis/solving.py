@@ -34,9 +34,9 @@ Kind = Callable[[Orders], Weights]
 
 def solve(games: list[Game], analysis: Analysis, scope: Scope) -> list[Solution]:
     """One for each game, and if they form a chain, one more for their sum."""
-    solvers = [_Solver(game, analysis, scope) for game in games]
-    table, solutions = games[0].table, [solver.solution for solver in solvers]
-    chained = Solution(table.layout, len(analysis.grouping.groups))
+    table, n_rows = games[0].table, len(analysis.grouping.groups)
+    chained, *solutions = (Solution(table.layout, n_rows) for _ in range(1 + len(games)))
+    solvers = [_Solver(*each, analysis, scope) for each in zip(games, solutions, strict=True)]
     for columns in table.column_blocks():
         if solvers[0].is_shown[columns].any():
             links = [solver.solve(solver.game.block(columns)) for solver in solvers]
@@ -50,6 +50,17 @@ def solve(games: list[Game], analysis: Analysis, scope: Scope) -> list[Solution]
     return solutions + [chained] * analysis.is_chain
 
 
+def add_detail(game: Game, solution: Solution, analysis: Analysis, scope: Scope) -> None:
+    """The other measures, interactions and convergence, once the values are solved."""
+    solver, layout = _Solver(game, solution, analysis, scope), solution.layout
+    is_wanted = np.zeros(layout.width, np.bool_)
+    for output in layout.outputs:
+        is_wanted[layout.columns[output.name]] = not is_too_large_for_detail(output, game, analysis)
+    for columns in game.table.column_blocks():
+        if (is_wanted[columns] & solver.is_shown[columns]).any():
+            solver.add_detail(game.block(columns).only(is_wanted[columns]))
+
+
 def is_too_large_for_detail(output: Output, game: Game, analysis: Analysis) -> bool:
     is_partial = len(game.coalitions) < game.comparison.orders.n_coalitions
     cells = output.size * len(analysis.comparisons) * (_ESTIMATE_OVERHEAD if is_partial else 1)
@@ -57,16 +68,10 @@ def is_too_large_for_detail(output: Output, game: Game, analysis: Analysis) -> b
 
 
 class _Solver:
-    def __init__(self, game: Game, analysis: Analysis, scope: Scope) -> None:
-        layout = game.table.layout
-        self.game, self._analysis, self._scope = game, analysis, scope
-        self.solution = Solution(layout, len(analysis.grouping.groups))
-        self.is_shown = scope.shows(layout)
+    def __init__(self, game: Game, solution: Solution, analysis: Analysis, scope: Scope) -> None:
+        self.game, self.solution, self._analysis, self._scope = game, solution, analysis, scope
+        self.is_shown = scope.shows(solution.layout)
         self._process = GaussianProcess(scope.store is not None, self.is_shown)
-        self._is_detailed = np.zeros(layout.width, np.bool_)
-        for output in layout.outputs if scope.has_detail else ():
-            is_too_large = is_too_large_for_detail(output, game, analysis)
-            self._is_detailed[layout.columns[output.name]] = not is_too_large
 
     def solve(self, block: Block) -> Drawn:
         game, solution, columns = self.game, self.solution, block.columns
@@ -82,8 +87,6 @@ class _Solver:
         solution.notes += values.notes
         if self._scope.is_brief:
             solution.put("error", columns, values.half_width)
-        if (is_detailed := self._is_detailed[columns]).any():
-            self._add_detail(block.only(is_detailed))
         return Drawn.of(block, values)
 
     @property
@@ -92,7 +95,7 @@ class _Solver:
             return partial(method_named(name).estimate, seed=self._analysis.seed)
         return self._process
 
-    def _add_detail(self, block: Block) -> None:
+    def add_detail(self, block: Block) -> None:
         solution = self.solution
         for name, kind in (MEASURES | {"interactions": Interactions}).items():
             found, is_exact = self._figures(block, kind, self._process)
@@ -130,7 +133,7 @@ class _Solver:
         for which, orders in self._by_orders(block):
             own, is_exact[which] = self._under(orders, block.only(which), kind, estimator)
             if not which.all():
-                found = found or Estimate.blank(*own.draw_values.shape[:2], len(which))
+                found = found or Estimate.blank(len(block.levels), len(own.half_width), len(which))
             found = found.overlaid((which,), own) if found else own
         assert found
         return found, is_exact

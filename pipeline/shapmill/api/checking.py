@@ -133,9 +133,14 @@ def check_study(
 ) -> Checkup:
     ends: dict[str, int] = {}
     for pair, each in zip(analysis.spec.compare, analysis.comparisons, strict=True):
-        ends |= dict(zip(pair, each.endpoints, strict=True))
-    trial = try_out(job, manifest, fingerprint, list(ends.values()), backend, analysis.assumptions)
-    table = with_derived(Table.of(trial.rows, trial.manifest.layout), analysis)
+        names = (f"{name}, as held" if analysis.rules.hold else name for name in pair)
+        ends |= dict(zip(names, each.endpoints, strict=True))
+    trial = try_out(
+        job, manifest, fingerprint, list(ends.values()), backend, analysis.check_outputs
+    )
+    table = with_derived(
+        Table.of(trial.rows, trial.manifest.layout), analysis.formulas, analysis.spec
+    )
     findings = [
         f"The study is valid: {counted(len(analysis.grouping.leaves), 'group')}, "
         f"{counted(len(table.layout.outputs), 'output')}.",
@@ -143,6 +148,7 @@ def check_study(
         "It makes these changes:",
         *changes_as_applied(analysis.spec),
         *_idle_groups(analysis),
+        *[analysis.rules.in_words(analysis.grouping.is_nested)] * bool(analysis.rules),
         *trial.findings,
         *_noise(trial, analysis.spec.replicates),
         *_cost(analysis, trial.seconds, job.simulator.limits.cores),
@@ -195,5 +201,5 @@ def _cost(analysis: Analysis, seconds: float, cores: int) -> Iterator[str]:
     else:
         yield f"Exact values would need {size:.1e} simulations, which is past the limit."
     budget = 16 * sum(each.n_groups for each in analysis.comparisons) * analysis.spec.n_draws
-    if 4 * budget <= size and not analysis.grouping.is_nested:
+    if 4 * budget <= size:
         yield f"An estimate with --budget {budget} takes {cost(budget)}."

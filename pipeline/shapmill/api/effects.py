@@ -15,7 +15,7 @@ from shapmill.api.effects_file import effects_arguments, with_samples_read
 from shapmill.api.kinds import EFFECTS, draws_of, inputs_of
 from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
-from shapmill.api.resuming import StorePath, bulleted, open_log
+from shapmill.api.resuming import StorePath, as_stored, bulleted, open_log
 from shapmill.api.reuse import stores_to_reuse, take_known_results
 from shapmill.api.running import Run, set_reruns_aside
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
@@ -94,7 +94,7 @@ class Effects:
         store: StorePath | None = None,
         budget: int | None = None,
         workers: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         *,
         tolerance: float | None = None,
         client: "Client | None" = None,
@@ -112,7 +112,8 @@ class Effects:
         """
         if method is not None or until_ranked:
             raise InputError("Effects take --budget and --tolerance, not a method or a ranking.")
-        job, backend = self._job(seed), Backend.chosen(workers, client, cluster, self._cluster)
+        job = self._job(as_stored(store, None, seed)[1])
+        backend = Backend.chosen(workers, client, cluster, self._cluster)
         budget = None if budget is None else checks.whole_number(budget, "budget", least=0)
         tolerance = None if tolerance is None else checks.positive_number(tolerance, "tolerance")
         rounds, others = Rounds(self.inputs, job.seed), stores_to_reuse(reuse)
@@ -140,7 +141,7 @@ class Effects:
             early_stop = partial(EarlyStop, endpoint_runs=0, needs_baseline=False)
             run = Run(job, make_plan, log, backend, early_stop, fingerprint, brief, retry_failed)
             replace(run, may_drop_borrowed=not others).finish()
-            return _unless_constant(result_of(log.manifest, log.table()))
+            return _unless_constant(result_of(log.manifest, log.table(), store))
 
     def check(
         self, workers: int | None = None, seed: int = 0, cluster: Mapping[str, Any] | None = None
@@ -202,7 +203,7 @@ class Effects:
 
 
 def _unless_constant(result: Result) -> Result:
-    attributions = result.decomposition.attributions
+    attributions = result.summary.attributions
     if attributions and all((a.total == 0).all() and np.isnan(a.share).all() for a in attributions):
         raise InputError(
             f"The output is constant: {listing(each.output.name for each in attributions)} did "

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.reducer import reduce_study
-from shapmill.core import checks
+from shapmill.api.options import Options
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.encoding import decode, encode, has_opaque
 from shapmill.core.errors import InputError
@@ -14,6 +14,7 @@ from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
 from shapmill.games.derived import with_derived
 from shapmill.problems.mixes import StudyMixer
+from shapmill.problems.rules import Rules
 from shapmill.problems.spec import Spec
 from shapmill.store.manifest import Manifest
 
@@ -24,23 +25,30 @@ STUDY, EFFECTS = "study", "study of effects"
 PREDICTION = "prediction"  # a setting of a study whose simulator is a model's mean prediction
 
 
-def reduce(manifest: Manifest, table: Table, is_brief: bool, **overrides: Any) -> Decomposition:
+def reduce(manifest: Manifest, table: Table, options: Options, scope: Scope) -> Decomposition:
     if manifest.kind == EFFECTS:
-        return _reduce_effects(manifest, table, overrides)
-    decomposition = reduce_study(table, analysis_of(manifest, **overrides), is_brief)
+        return _reduce_effects(manifest, table, options)
+    decomposition = reduce_study(table, options.applied(analysis_of(manifest)), scope)
     is_prediction = manifest.settings.get(PREDICTION)
     return replace(decomposition, kind="prediction") if is_prediction else decomposition
 
 
-def _reduce_effects(manifest: Manifest, table: Table, overrides: dict[str, Any]) -> Decomposition:
+def _reduce_effects(manifest: Manifest, table: Table, options: Options) -> Decomposition:
     from shapmill.estimators.variance.reducer import reduce_effects
 
-    if overrides.get("assume"):
+    if options.assume:
         raise InputError("Assumptions bound a change, not a variance. Leave out --assume.")
-    if overrides.get("regroup"):
-        raise InputError("Effects of other groups need other simulations. Leave out --groups.")
-    if derive := checks.table(overrides.get("derive") or {}, "derive"):
-        table = with_derived(table, Analysis(Spec.of_names(manifest.bits), derive=derive))
+    if options.groups or options.join:
+        raise InputError(
+            "Effects of other groups need other simulations. Leave out --groups and --join."
+        )
+    if options.amending(Rules()) or not options.estimate:
+        raise InputError(
+            "Shapley effects are estimates over all orders of the inputs. Leave out --after, "
+            "--order, --hold, --feasible-orders and --no-estimate."
+        )
+    analysis = options.applied(Analysis(Spec.of_names(manifest.bits)))
+    table = with_derived(table, analysis.formulas, analysis.spec)
     tolerance = manifest.settings.get("tolerance")
     return reduce_effects(table, inputs_of(manifest), manifest.seed, manifest.takes_seed, tolerance)
 
@@ -79,15 +87,15 @@ def spec_of(manifest: Manifest) -> Spec:
 
 def settings_of(analysis: Analysis) -> dict[str, Any]:
     """What a store keeps of an analysis, so that a report needs no study file."""
-    return dict(
-        encode({"assume": analysis.assume, "derive": analysis.derive, "method": analysis.method})
+    kept = {"assume": analysis.assume, "derive": analysis.derive, "method": analysis.method}
+    return dict(encode(kept | {"rules": vars(analysis.rules)}))
+
+
+def analysis_of(manifest: Manifest) -> Analysis:
+    assume, derive, method, rules = (
+        decode(manifest.settings.get(key)) for key in ("assume", "derive", "method", "rules")
     )
-
-
-def analysis_of(manifest: Manifest, **overrides: Any) -> Analysis:
-    stored = {key: decode(manifest.settings.get(key)) for key in ("assume", "derive", "method")}
-    if overrides.get("regroup") is not None:  # the study's assumptions are about its own groups
-        stored["assume"] = None
-    chosen = stored | {key: value for key, value in overrides.items() if value is not None}
-    chosen["derive"] = checks.table(chosen["derive"] or {}, "derive")
-    return Analysis(spec_of(manifest), seed=manifest.seed, **chosen)
+    rules = Rules().amended(**rules or {})
+    return Analysis(
+        spec_of(manifest), assume, derive or {}, rules, method=method, seed=manifest.seed
+    )

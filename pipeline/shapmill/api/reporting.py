@@ -9,20 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.reducer import reduce_study
 from shapmill.api.diagnostics import with_caveats
 from shapmill.api.kinds import mixer_of, reduce
+from shapmill.api.options import Options
 from shapmill.api.trust import trust_notes, withheld_outputs
-from shapmill.core.decomposition import FailedSimulation
+from shapmill.core.decomposition import Decomposition, FailedSimulation
 from shapmill.core.errors import InputError, listing
-from shapmill.core.masks import ints_from_words
+from shapmill.core.masks import MAX_DENSE_GROUPS, ints_from_words
 from shapmill.core.mixer import Mixer
 from shapmill.core.table import Table
 from shapmill.core.tasks import Rows, Tasks
 from shapmill.core.units import counted, format_seconds
 from shapmill.problems.spec import Spec
 from shapmill.reports.result import Result
+from shapmill.reports.selection import Names
 from shapmill.simulators.observation.fingerprint import is_sure
 from shapmill.simulators.returns import BadOutputError, flatten_block, not_a_number
 from shapmill.store.manifest import Manifest
@@ -36,34 +38,60 @@ def report(
     assume: Mapping[str, Any] | None = None,
     *,
     groups: Mapping[str, Any] | None = None,
+    join: Sequence[Sequence[str]] | None = None,
     derive: Mapping[str, str] | None = None,
+    after: Mapping[str, Sequence[str]] | None = None,
+    order: Sequence[str] | None = None,
+    hold: Mapping[str, str] | None = None,
+    feasible_orders: bool | None = None,
+    estimate: bool = True,
+    output: Names = None,
 ) -> Result:
     """What a store's finished simulations imply, at any time and from any process.
 
-    `assume` and `derive` take the place of the study's own. `groups` joins its groups into
-    coarser or nested ones.
+    `assume` and `derive` take the place of the study's own. `groups` and `join` make coarser or
+    nested groups. `after`, `order`, `hold` and `feasible_orders` say which orders count.
     """
-    snapshot = read(store)
-    result = result_of(
-        snapshot.manifest, snapshot.table, assume=assume, derive=derive, regroup=groups
-    )
-    return Result(
-        replace(result.decomposition, notes=(*damage_notes(snapshot), *result.decomposition.notes))
-    )
+    options = Options(assume, groups, join, derive, after, order, hold, feasible_orders, estimate)
+    return report_of(store, options, output)
+
+
+def report_of(
+    store: str | os.PathLike[str], options: Options, output: Names, is_fleeting: bool = False
+) -> Result:
+    snapshot, scope = read(store), Scope(_names(output), store=os.fspath(store))
+    found = decomposition_of(snapshot.manifest, snapshot.table, options, scope, is_fleeting)
+    return Result(replace(found, notes=(*damage_notes(snapshot), *found.notes)), output)
 
 
 def decompose(
     values: Any,
-    groups: Sequence[str],
+    groups: Sequence[str] | Mapping[str, Any],
     assume: Mapping[str, Any] | None = None,
+    *,
+    join: Sequence[Sequence[str]] | None = None,
+    derive: Mapping[str, str] | None = None,
+    after: Mapping[str, Sequence[str]] | None = None,
+    order: Sequence[str] | None = None,
+    hold: Mapping[str, str] | None = None,
+    feasible_orders: bool | None = None,
+    estimate: bool = True,
+    output: Names = None,
 ) -> Result:
     """Decompose `values[mask]`: 2**n levels for n groups, with NaN for those that are missing.
 
-    For several outputs, give a dict of such arrays, or a DataFrame.
+    For several outputs, give a dict of such arrays, or a DataFrame. With `feasible_orders`, NaN
+    marks a coalition that has no result. The other keywords are those of `report`.
     """
-    spec = Spec.of_names(groups)
+    options = Options(assume, None, join, derive, after, order, hold, feasible_orders, estimate)
+    analysis = options.applied(Analysis(spec := Spec.of_names(groups)))
+    if spec.n_bits > MAX_DENSE_GROUPS:
+        raise InputError(
+            f"An array by mask holds at most {MAX_DENSE_GROUPS} groups, not {spec.n_bits}. "
+            "For more, import a table of the coalitions that are known."
+        )
     count = 1 << spec.n_bits
-    if hasattr(values, "reindex") and set(values.index) <= set(range(count)):  # indexed by mask
+    if hasattr(values, "reindex") and values.index.isin(range(count)).all():  # indexed by mask
         values = values.reindex(range(count))
         values = dict(values.items()) if values.ndim == 2 else values
     try:
@@ -75,10 +103,14 @@ def decompose(
             f"For {counted(spec.n_bits, 'group')}, values must be {count:,} numbers in the order "
             "of their masks, with NaN for any that is missing."
         ) from error
-    known = np.flatnonzero(~np.isnan(levels).all(axis=1))
+    known = np.flatnonzero(~np.isnan(levels).all(axis=1) | bool(feasible_orders))
     tasks = Tasks(known.astype(np.uint64)[:, None], np.zeros_like(known))
     table = Table.of(Rows.returned(tasks, levels[known]), layout)
-    return Result(reduce_study(table, Analysis(spec, assume)))
+    return Result(reduce_study(table, analysis, Scope(_names(output))), output)
+
+
+def _names(output: Names) -> frozenset[str] | None:
+    return frozenset([output] if isinstance(output, str) else output) if output else None
 
 
 def read(store: str | os.PathLike[str]) -> Snapshot:
@@ -87,21 +119,28 @@ def read(store: str | os.PathLike[str]) -> Snapshot:
     return read_store(Path(store).expanduser().absolute())
 
 
-def result_of(manifest: Manifest, table: Table, is_brief: bool = False, **overrides: Any) -> Result:
+def result_of(manifest: Manifest, table: Table, store: str | os.PathLike[str] | None) -> Result:
+    scope = Scope(store=None if store is None else os.fspath(store))
+    return Result(decomposition_of(manifest, table, Options(), scope))
+
+
+def decomposition_of(
+    manifest: Manifest, table: Table, options: Options, scope: Scope, is_fleeting: bool = False
+) -> Decomposition:
+    """Unless it `is_fleeting` it may outlive the store, so it keeps the table, or its detail."""
+    table = table.in_memory() if table.is_one_block else table
     withheld = withheld_outputs(manifest, table)
-    shown = table.without(withheld) if withheld else table
-    decomposition = with_caveats(reduce(manifest, shown, is_brief, **overrides), table)
-    attributions = tuple(a for a in decomposition.attributions if a.output.name not in withheld)
-    failures = tuple(islice(failed_simulations(table, mixer_of(manifest)), _MOST_FAILURES_SHOWN))
+    found = reduce(manifest, table.without(withheld) if withheld else table, options, scope)
+    found = with_caveats(found if is_fleeting or table.is_one_block else found.in_detail(), table)
+    attributions = tuple(a for a in found.attributions if a.output.name not in withheld)
     notes = trust_notes(manifest, table, any(each.status == "exact" for each in attributions))
-    return Result(
-        replace(
-            decomposition,
-            attributions=attributions,
-            failures=failures,
-            provenance=_provenance(manifest, table),
-            notes=(*decomposition.notes, *notes),
-        )
+    return replace(
+        found,
+        attributions=attributions,
+        chained=tuple(each for each in found.chained if each.output.name not in withheld),
+        failures=tuple(islice(failed_simulations(table, mixer_of(manifest)), _MOST_FAILURES_SHOWN)),
+        provenance=_provenance(manifest, table),
+        notes=(*found.notes, *notes),
     )
 
 

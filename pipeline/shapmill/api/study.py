@@ -16,7 +16,7 @@ from shapmill.api.checking import Checkup, check_study, check_table
 from shapmill.api.kinds import STUDY, settings_of, spec_of
 from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
-from shapmill.api.resuming import StorePath, open_log
+from shapmill.api.resuming import StorePath, as_stored, open_log
 from shapmill.api.reuse import stores_to_reuse, take_known_results
 from shapmill.api.running import Run, set_reruns_aside
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
@@ -41,6 +41,7 @@ from shapmill.plans.choice import (
 from shapmill.plans.goal import too_wide
 from shapmill.problems.matching import coalitions_naming, translate
 from shapmill.problems.mixes import StudyMixer, switch_names
+from shapmill.problems.rules import Rules
 from shapmill.reports.result import Result
 from shapmill.simulators.caller import Job
 from shapmill.simulators.command.command import Command
@@ -77,6 +78,10 @@ class Study:
         draws: Mapping[str, Any] | None = None,
         derive: Mapping[str, str] | None = None,
         assume: Mapping[str, Any] | None = None,
+        after: Mapping[str, Sequence[str]] | None = None,
+        order: Sequence[str] | None = None,
+        hold: Mapping[str, str] | None = None,
+        feasible_orders: bool = False,
         data: Sequence[StorePath] = (),
         cores: int = 1,
         memory: float | str | None = None,
@@ -100,7 +105,8 @@ class Study:
             )
         if self._simulator:
             check_parameters(self._simulator, spec)
-        self.analysis = Analysis(spec, assume, checks.table(derive or {}, "derive"))
+        rules = Rules().amended(after, order, hold, feasible_orders)
+        self.analysis = Analysis(spec, assume, checks.table(derive or {}, "derive"), rules)
 
     @classmethod
     def from_file(cls, path: StorePath) -> Self:
@@ -119,17 +125,26 @@ class Study:
         client: "Client | None" = None,
         budget: int | None = None,
         tolerance: float | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         *,
         method: str | None = None,
+        after: Mapping[str, Sequence[str]] | None = None,
+        order: Sequence[str] | None = None,
+        hold: Mapping[str, str] | None = None,
+        feasible_orders: bool | None = None,
         until_ranked: bool = False,
         retry_failed: bool = False,
         reuse: StorePath | Sequence[StorePath] | None = None,
         accept_changes: bool = False,
         cluster: Mapping[str, Any] | None = None,
     ) -> Result:
-        """Simulate what `store` still lacks, and report. Without a store nothing is kept."""
-        analysis = replace(self.analysis, method=method, seed=checks.whole_number(seed, "seed", 0))
+        """Simulate what `store` still lacks, and report. Without a store nothing is kept.
+
+        A store keeps its `method` and `seed` until others are given.
+        """
+        rules = self.analysis.rules.amended(after, order, hold, feasible_orders)
+        method, seed = as_stored(store, method, seed)
+        analysis = replace(self.analysis, rules=rules, method=method, seed=seed)
         if self._table:
             return tables.run_table(self._table, store, analysis)
         effort = Effort(
@@ -157,11 +172,11 @@ class Study:
                 self._fingerprint,
                 Brief(accepts_changes=accept_changes, most_reruns=most_reruns),
                 retry_failed,
-                analysis.assumptions,
+                analysis.check_outputs,
                 may_drop_borrowed=not others,
             ).finish()
-            result = result_of(log.manifest, log.table())
-        if effort.tolerance and (missed := too_wide(result.decomposition, effort.tolerance)):
+            result = result_of(log.manifest, log.table(), store)
+        if effort.tolerance and (missed := too_wide(result.summary, effort.tolerance)):
             say(
                 f"The tolerance is not met for {listing(missed)}. That takes a larger budget, more "
                 "replicates against noise, or fewer failures."
@@ -174,7 +189,7 @@ class Study:
         """Run both endpoints, the baseline twice, and estimate what the whole study costs."""
         analysis = replace(self.analysis, seed=checks.whole_number(seed, "seed", 0))
         if self._table:
-            return check_table(tables.run_table(self._table, None, analysis).decomposition)
+            return check_table(tables.run_table(self._table, None, analysis).summary)
         job, here = self._job(seed), Backend(0 if workers == 0 else 1)
         backend = Backend.chosen(None, None, cluster, self._cluster)
         backend.preview(job)  # refuses a bad [cluster] before any simulation
@@ -249,7 +264,7 @@ def _without_reruns(analysis: Analysis, effort: Effort, log: Log) -> tuple[Effor
         return effort, None
     table = log.table()
     begun = len(distinct_rows(table.tasks.masks[table.done | table.failed])[0])
-    least = max(least_budget_like(analysis, effort.budget), begun * analysis.spec.n_draws)
+    least = least_budget_like(analysis, effort.budget, begun)
     budget = set_reruns_aside(log, effort.budget, least, exact_size(analysis))
     return replace(effort, budget=budget.simulations), budget.reruns
 

@@ -1,28 +1,29 @@
 """The coalitions worth simulating next, for people who run their model by hand."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from shapmill.analysis.analysis import Analysis
 from shapmill.api.kinds import STUDY, analysis_of
+from shapmill.api.options import Options
 from shapmill.api.reporting import read
 from shapmill.core.arrays import Bools
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words, words_from_ints
 from shapmill.core.mixer import Parameters
-from shapmill.core.table import Table, first_appearances
-from shapmill.core.tasks import Tasks
-from shapmill.estimators.bounds.narrowing import worth_most
+from shapmill.core.table import Table
 from shapmill.games.game import Game
-from shapmill.plans.listed import exact_masks
+from shapmill.plans.designs import design_for
 from shapmill.plans.told import ColumnSample
 from shapmill.problems.mixes import Mixes, switch_names
 from shapmill.problems.parameters import dotted, value_at
 
-_MOST_GROUPS_TO_FINISH = 6  # beyond this, a person is after an estimate and not the whole table
+_MOST_TO_FINISH = (
+    64  # coalitions; beyond this, a person is after an estimate and not the whole table
+)
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,12 @@ class Suggestion:
     lacks: list[str]  # the outputs that an import left blank
 
 
-def next_coalitions(
-    store: Path, count: int, assume: dict[str, Any] | None = None
-) -> list[Suggestion]:
+def next_coalitions(store: Path, count: int, options: Options) -> list[Suggestion]:
     """Those never tried come first, the most useful at the top; then blanks, then failures."""
     snapshot = read(store)
     if snapshot.manifest.kind != STUDY:
         raise InputError(f"{store} holds random draws of inputs. Raise --budget to add to it.")
-    table, analysis = snapshot.table, analysis_of(snapshot.manifest, assume=assume)
+    table, analysis = snapshot.table, options.applied(analysis_of(snapshot.manifest))
     failed = dict.fromkeys(ints_from_words(table.tasks.masks[table.failed]))
     blanks, is_filled = _blanks(table)
     mixes, names = Mixes(analysis.spec), switch_names(analysis.spec)
@@ -52,7 +51,12 @@ def next_coalitions(
         lacks = _lacking(table, blanks[mask], is_filled) if mask in blanks else []
         return Suggestion(coalition_name(mask, names), shown, mask in failed, lacks)
 
-    masks = dict.fromkeys([*_untried(table, analysis, count), *blanks, *failed])
+    again = [*blanks, *failed] * (not analysis.rules.feasible_orders)
+    words = words_from_ints(again, analysis.spec.n_bits)
+    counted = np.concatenate([each.on_orders(words)[0] for each in analysis.comparisons])
+    masks = dict.fromkeys(
+        [*_untried(table, analysis, count), *(again[at] for at in sorted(counted))]
+    )
     return [suggestion(mask) for mask in list(masks)[:count]]
 
 
@@ -82,26 +86,28 @@ def _lacking(table: Table, rows: list[int], is_filled: Bools) -> list[str]:
 
 
 def _untried(table: Table, analysis: Analysis, count: int) -> list[int]:
-    comparison, *others = analysis.comparisons
-    if others or comparison.grouping.is_nested:
-        masks = exact_masks(analysis.comparisons)
-        tasks = Tasks(masks, np.zeros(len(masks), dtype=np.int64))
-        is_new = first_appearances(tasks, after=table.tasks[table.done | table.failed])
-        return ints_from_words(masks[is_new][:count])
-    game = Game.of(table, comparison, analysis.spec)
+    """What each comparison's design would run, in turn. Some may be another's too."""
     sample = ColumnSample(analysis, lambda: table.layout, by_bounds=bool(analysis.assumed))
     for rows in table.row_blocks(table.done | table.failed):
         if sample.of(rows.values).size:
             break
-    columns = list(map(game.column_reader(), sample.columns.tolist()))
-    levels = np.reshape(columns, (len(columns), len(game.coalitions))).T
-    assumptions = sample.assumptions() if table.layout.outputs else []
-    if analysis.assumed or not assumptions or comparison.n_groups <= _MOST_GROUPS_TO_FINISH:
-        chosen = worth_most(game.coalitions, levels, comparison.n_groups, assumptions, count)
-    else:
-        from shapmill.estimators.gaussian_process.design import SurrogateDesign
+    lists = [_chosen(game, analysis, sample, count) for game in analysis.games(table)]
+    return [mask for masks in zip_longest(*lists) for mask in masks if mask is not None]
 
-        design = SurrogateDesign(comparison.n_groups, analysis.seed)
-        design.tell(ints_from_words(game.coalitions), levels)
-        chosen = design.ask(count)
-    return ints_from_words(comparison.stored_masks(words_from_ints(chosen, comparison.n_groups)))
+
+def _chosen(game: Game, analysis: Analysis, sample: ColumnSample, count: int) -> list[int]:
+    comparison = game.comparison
+    estimates = bool(len(sample.columns)) and comparison.orders.n_coalitions > _MOST_TO_FINISH
+    estimates &= not analysis.assumed
+    prunes = analysis.rules.feasible_orders and comparison.orders.n_coalitions <= _MOST_TO_FINISH
+    design = design_for(
+        comparison, analysis, sample, narrows=not (estimates or prunes), estimates=estimates
+    )
+    columns = list(map(game.column_reader(), sample.columns.tolist()))
+    design.tell(
+        ints_from_words(game.coalitions),
+        np.reshape(columns, (len(columns), len(game.coalitions))).T,
+    )
+    return ints_from_words(
+        comparison.stored_masks(words_from_ints(design.ask(count), comparison.n_groups))
+    )

@@ -30,7 +30,7 @@ def spec_of_table(path: Path, groups: Any) -> Spec:
 
 def run_table(path: Path, store: StorePath | None, analysis: Analysis) -> Result:
     manifest, table, _ = add_table(path, store, analysis, is_source=True)
-    return result_of(manifest, table)
+    return result_of(manifest, table, store)
 
 
 def import_table(

@@ -49,7 +49,7 @@ def _add_running(add: _AddCommand) -> None:
         command.add_argument(
             "--workers", metavar="N", type=int, help="default: one a core; 0 runs in this process"
         )
-        command.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
+        command.add_argument("--seed", metavar="N", type=int, help="default: the store's, or 0")
         command.add_argument(
             "--cluster", metavar="FILE", type=Path, help="a file with a [cluster] table"
         )
@@ -71,8 +71,9 @@ def _add_running(add: _AddCommand) -> None:
     run.add_argument(
         "--method",
         metavar="NAME",
-        help="sample by kernel or permutation, instead of the default estimator",
+        help="sample by kernel or permutation; a store keeps it until told 'default'",
     )
+    _add_rules(run)
     run.add_argument(
         "--retry-failed", action="store_true", help="rerun the simulations that failed"
     )
@@ -123,7 +124,15 @@ def _add_reading(add: _AddCommand) -> None:
     report.add_argument("--label", metavar="KEY", help="for --format latex")
     plot.add_argument("file", metavar="FILE", type=Path)
     plot.add_argument("--kind", help="waterfall, bars, bounds, paths, interactions or convergence")
+    for command in (report, plot, upcoming):
+        _add_rules(command)
     for command in (report, plot):
+        command.add_argument(
+            "--join", metavar="A,B", action="append", help="show these groups as one"
+        )
+        command.add_argument(
+            "--no-estimate", action="store_true", help="give only exact values and bounds"
+        )
         command.add_argument(
             "--output", metavar="NAME", action="append", help="only this output; may be repeated"
         )
@@ -138,6 +147,26 @@ def _add_reading(add: _AddCommand) -> None:
         )
     upcoming.add_argument("--count", "-n", metavar="N", type=int, default=10, help="default: 10")
     upcoming.add_argument("--format", choices=("text", "csv", "json"), default="text")
+
+
+def _add_rules(command: ArgumentParser) -> None:
+    rules = command.add_argument_group("which orders count")
+    rules.add_argument(
+        "--after", metavar="B=A", action="append", help="those that switch B after A"
+    )
+    rules.add_argument("--order", metavar="A,B,C", help="that one order")
+    rules.add_argument(
+        "--hold",
+        metavar="C=baseline",
+        action="append",
+        help="those of the other groups, with C at its baseline or counterfactual",
+    )
+    rules.add_argument(
+        "--feasible-orders",
+        action="store_const",
+        const=True,
+        help="those that meet no failed or undefined coalition",
+    )
 
 
 def _add_tables(add: _AddCommand) -> None:

@@ -14,7 +14,9 @@ from shapmill.api.kinds import draws_of
 from shapmill.api.loading import load_study
 from shapmill.api.replaying import mask_of, replay_coalition, stored_job
 from shapmill.api.reporting import read
+from shapmill.api.study import Study
 from shapmill.api.toml_files import read_section
+from shapmill.cli.options import rule_keywords
 from shapmill.cli.reading import store_of
 from shapmill.core.errors import InputError, ShapmillError
 from shapmill.core.masks import ints_from_words
@@ -26,7 +28,7 @@ from shapmill.simulators.caller import SimulationFailedError, user_traceback
 
 def check(options: Namespace) -> None:
     study = load_study(_study_file(options.study))
-    print(study.check(options.workers, options.seed, _cluster(options)))
+    print(study.check(options.workers, options.seed or 0, _cluster(options)))
 
 
 def run(options: Namespace) -> int:
@@ -35,7 +37,10 @@ def run(options: Namespace) -> int:
         raise InputError("Give the study file, as in `shapmill run study.toml`.")
     file = _study_file(options.study or several[-1].pop())
     store = options.store or file.with_suffix(".zarr")
-    result = load_study(file).run(
+    study, rules = load_study(file), rule_keywords(options)
+    if rules and not isinstance(study, Study):
+        raise InputError("Shapley effects average over all orders. Leave out the rules on them.")
+    result = study.run(
         store,
         workers=options.workers,
         budget=options.budget,
@@ -47,12 +52,15 @@ def run(options: Namespace) -> int:
         reuse=list(chain(*options.reuse)),
         accept_changes=options.accept_changes,
         cluster=_cluster(options),
+        **rules,
     )
     sys.stdout.write(result.render(options.format))
     if result.failed:
+        is_exact = all(each.status == "exact" for each in result.summary.attributions)
+        retry = "" if result.summary.lead or is_exact else ", and --retry-failed reruns them"
         say(
             f"{counted(result.failed, 'simulation')} failed. `shapmill status "
-            f"{shlex.quote(str(store))}` shows why, and --retry-failed reruns them."
+            f"{shlex.quote(str(store))}` shows why{retry}."
         )
     return 1 if result.failed else 0
 

@@ -9,7 +9,8 @@ from shapmill.api.exporting import export_table
 from shapmill.api.study import Study
 from shapmill.api.suggesting import next_coalitions
 from shapmill.api.tables import import_table
-from shapmill.cli.reading import assumptions_of, store_of
+from shapmill.cli.options import names_in, report_options
+from shapmill.cli.reading import store_of
 from shapmill.core import checks
 from shapmill.core.encoding import encode
 from shapmill.core.errors import listing
@@ -20,7 +21,7 @@ from shapmill.core.units import counted
 
 def suggest(options: Namespace) -> None:
     count = checks.whole_number(options.count, "--count", least=1)
-    found = next_coalitions(store_of(options), count, assumptions_of(options))
+    found = next_coalitions(store_of(options), count, report_options(options))
     if options.format == "json":
         print(json.dumps([encode(vars(each)) for each in found], indent=1))
     elif not found:
@@ -39,11 +40,7 @@ def suggest(options: Namespace) -> None:
 
 
 def load(options: Namespace) -> None:
-    groups = (
-        [name.strip() for name in next(csv.reader([options.groups], skipinitialspace=True))]
-        if options.groups
-        else None
-    )
+    groups = names_in(options.groups) if options.groups else None
     analysis = Study.from_file(options.study).analysis if options.study else None
     added = import_table(options.table, options.store, groups, analysis)
     say(f"Added {counted(added, 'simulation')} to {options.store}.")

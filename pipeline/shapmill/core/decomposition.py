@@ -1,12 +1,10 @@
 """The answer, as plain data that every report is made from."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import numpy as np
-
-from shapmill.core.arrays import Bools, Floats, Ints
+from shapmill.core.arrays import Floats, Ints
 from shapmill.core.outputs import Output
 from shapmill.core.tasks import Failure
 
@@ -86,3 +84,12 @@ class Decomposition:
     has_rules: bool = False  # which restrict those orders beyond keeping nests together
     chained: tuple[Attribution, ...] = ()  # the sums over consecutive comparisons
     lead: str = ""  # where failures follow a pattern: how to get a report that avoids them
+    # Gives the attributions with their other measures, interactions and convergence.
+    add_detail: Callable[[], Iterable[Attribution]] | None = field(default=None, compare=False)
+
+    def in_detail(self) -> "Decomposition":
+        if self.add_detail is None:
+            return self
+        found = {each.output.name: each for each in self.add_detail()}
+        attributions = tuple(found[each.output.name] for each in self.attributions)
+        return replace(self, attributions=attributions, add_detail=None)

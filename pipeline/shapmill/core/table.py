@@ -63,6 +63,19 @@ class Table:
     def read_columns(self, columns: slice) -> Floats:
         return self.read(slice(None), columns)
 
+    @property
+    def is_one_block(self) -> bool:
+        return self.layout.width * len(self.status) <= VALUES_A_BLOCK
+
+    def in_memory(self) -> "Table":
+        """A copy that no longer needs the store."""
+        values = (
+            self.read_columns(slice(0, self.layout.width))
+            if self.layout.width
+            else np.empty((len(self.status), 0))
+        )
+        return replace(self, read=lambda rows, columns: values[rows, columns])
+
     def column_blocks(self) -> Iterator[slice]:
         for start in range(0, self.layout.width, self.block_width):
             yield slice(start, min(start + self.block_width, self.layout.width))

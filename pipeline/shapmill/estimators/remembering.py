@@ -32,7 +32,10 @@ def key_of(*parts: ArrayLike) -> str:
 
 def remembered(key: str, fit: Callable[[], Sequence[Floats]]) -> Sequence[Floats]:
     """A cache that cannot be read or written costs only time."""
-    with suppress(OSError, RuntimeError, ValueError, EOFError, BadZipFile), np.load(_file(key)) as kept:
+    with (
+        suppress(OSError, RuntimeError, ValueError, EOFError, BadZipFile),
+        np.load(_file(key)) as kept,
+    ):
         return list(kept.values())
     arrays = fit()
     if sum(array.nbytes for array in arrays) <= MOST_BYTES:

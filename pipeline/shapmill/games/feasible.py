@@ -24,7 +24,9 @@ def feasible_orders(game: Game, is_gap: Bools, foresees: bool = False) -> Orders
 def _avoiding(orders: Orders, coalitions: bytes, gaps: bytes, foresees: bool) -> Orders:
     is_gap = np.frombuffer(gaps, dtype=np.bool_)
     tried = np.frombuffer(coalitions, dtype=np.uint64).reshape(len(is_gap), -1)
-    regions = unseen_regions(members_from_words(tried, orders.n_groups), ~is_gap) if foresees else []
+    regions = (
+        unseen_regions(members_from_words(tried, orders.n_groups), ~is_gap) if foresees else []
+    )
 
     def is_ruled_out(coalitions: Words) -> Bools:
         is_doomed = in_any(regions, members_from_words(coalitions, orders.n_groups))

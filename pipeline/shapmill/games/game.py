@@ -66,8 +66,11 @@ class Game:
 
     @cached_property
     def has_returned(self) -> Bools:
-        """By coalition, under every replicate."""
-        return np.asarray(self.table.done[self.rows[: self.replicates]].all(axis=0))
+        return ~self.by_coalition(self.table.failed)
+
+    def by_coalition(self, by_row: Bools) -> Bools:
+        """Whether it holds under any replicate."""
+        return np.asarray(by_row[self.rows[: self.replicates]].any(axis=0))
 
     def block(self, columns: slice) -> "Block":
         levels = self.table.read(self.rows.ravel(), columns)

@@ -35,7 +35,7 @@ class Interactions(Weights):
         return 1 << len(self._top)
 
     @cached_property
-    def coalitions(self) -> Words:  # type: ignore[override]
+    def coalitions(self) -> Words:
         """Entry k is the union of the groups that the bits of k pick."""
         masks = self.orders.hierarchy.masks[self._top]
         unions = np.zeros_like(masks[:1])

@@ -47,7 +47,7 @@ class Values(StepWeights):
         coalitions, groups, every = _weighted_steps(self.orders)
         hierarchy, by_group = self.orders.hierarchy, np.argsort(groups, kind="stable")
         ends = np.searchsorted(groups[by_group], np.arange(1, hierarchy.n_bits))
-        of_leaves = [Steps(*(part[own] for part in every)) for own in np.split(by_group, ends)]
+        of_leaves = [every.only(own) for own in np.split(by_group, ends)]
         return coalitions, [
             _in_one_go([of_leaves[leaf] for leaf in np.flatnonzero(members)], mask, coalitions)
             for members, mask in zip(hierarchy.members, hierarchy.masks, strict=True)
@@ -61,7 +61,7 @@ class Values(StepWeights):
         chains = coalitions_along(starts[:, orders.hierarchy.leaf_rows])
         if orders.is_ruled_out:
             is_blocked = orders.is_ruled_out(np.concatenate(chains)).reshape(chains.shape[:2])
-            starts, chains = (part[~is_blocked.any(axis=1)] for part in (starts, chains))
+            starts, chains = starts[~is_blocked.any(axis=1)], chains[~is_blocked.any(axis=1)]
         return _OverChains(orders, starts, chains) if len(starts) else None
 
 
@@ -141,7 +141,7 @@ def _weighted_steps(orders: Orders) -> tuple[Words, Ints, Steps]:
     offsets, onward, found = np.cumsum([0, *map(len, layers)]), np.ones(1), []
     for size, (groups, before, after) in reversed(list(enumerate(moves))):
         weights = arrivals[size][before] * onward[after] * (arrivals[size + 1][after] > 0)
-        onward = np.bincount(before, onward[after] * (weights > 0))
+        onward = np.asarray(np.bincount(before, onward[after] * (weights > 0)), dtype=float)
         onward, weights = (each / (each.sum() or 1) for each in (onward, weights))
         parts = groups, before + offsets[size], after + offsets[size + 1], weights
         found.append([part[weights > 0] for part in parts])
@@ -160,4 +160,4 @@ def _in_one_go(members: list[Steps], mask: Words, coalitions: Words) -> Steps:
     enters = ~(coalitions[before] & mask).any(axis=1)
     starts, which = np.unique(before[enters], return_inverse=True)
     ends = places_of(coalitions[starts] | mask, coalitions)
-    return Steps(starts, ends, np.bincount(which, weights[enters]))
+    return Steps(starts, ends, np.asarray(np.bincount(which, weights[enters]), dtype=float))

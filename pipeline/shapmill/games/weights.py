@@ -55,6 +55,9 @@ class Steps(NamedTuple):
     after: Ints
     weights: Floats
 
+    def only(self, which: Ints) -> "Steps":
+        return Steps(self.before[which], self.after[which], self.weights[which])
+
 
 class StepWeights(Weights):
     """Each figure is a weighted mean of its group's steps.
@@ -93,9 +96,11 @@ class StepWeights(Weights):
 
     def masses(self) -> Floats:
         """The weight of all the steps that start or end at each coalition."""
-        count = len(self.coalitions)
-        ends = (np.bincount(end, s.weights, count) for s in self._listed[1] for end in s[:2])
-        return sum(ends, np.zeros(count))
+        masses = np.zeros(len(self.coalitions))
+        for before, after, weights in self._listed[1]:
+            masses += np.bincount(before, weights, len(masses))
+            masses += np.bincount(after, weights, len(masses))
+        return masses
 
     def _step_weights(self, figure: int) -> Floats:
         return self._listed[1][figure].weights

@@ -1,95 +1,128 @@
-"""Stopping once the report would be precise enough."""
+"""The one rule for stopping before the budget is spent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shapmill.analysis.analysis import Analysis
-from shapmill.analysis.limits import bounds_of
-from shapmill.analysis.solution import solve
-from shapmill.core.arrays import Bools
+from shapmill.analysis.analysis import Analysis, Scope
+from shapmill.analysis.solution import Solution
+from shapmill.analysis.solving import solve
+from shapmill.core.arrays import Bools, Floats
 from shapmill.core.decomposition import Decomposition
 from shapmill.core.plan import Record
 from shapmill.core.tasks import Tasks
-from shapmill.estimators.bounds.result import Bounds
-from shapmill.games.derived import with_derived
 from shapmill.games.game import Game
 from shapmill.plans.told import told_rows
 
+FIRST_LOOK = 8  # coalitions a group; with fewer, an interaction of high order can pass for slopes
 _PATIENCE_A_GROUP = 32
+_NEGLIGIBLE = 4  # times smaller than the tolerance
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
+@dataclass
 class Precision:
-    """Met by a settled ranking, or when each output's bounds or intervals are narrow enough.
+    """Met by a settled ranking, or when each column has narrow bounds or narrow intervals.
 
-    In a run `by_bounds`, an interval counts only for an output whose bounds are open or infeasible.
+    Bounds are certain and cheap, so they are looked at often. Intervals wait for checkpoints.
     """
 
     analysis: Analysis
     record: Record
     tolerance: float | None
     until_ranked: bool
-    by_bounds: bool
+    rests_on_bounds: bool = field(default=False, init=False)  # alone, at the last look
+    _checkpoint: int = field(default=0, init=False)
 
     def next_check(self, coalitions: int) -> int:
-        if self.by_bounds:
-            return coalitions + 1 + coalitions // 32
-        from shapmill.estimators.gaussian_process.stopping import next_checkpoint
+        soon, later = coalitions + 1 + coalitions // 32, self._next_checkpoint(coalitions)
+        return min(soon, later) if self.analysis.assumed else later
 
-        n_games = len(self.analysis.comparisons)
-        widest = max(comparison.n_groups for comparison in self.analysis.comparisons)
-        return n_games * next_checkpoint(widest, -(-coalitions // n_games))
-
-    def is_met(self, told: Tasks) -> bool:
+    def is_met(self, told: Tasks, coalitions: int) -> bool:
         table = told_rows(self.record.table(), told)
         if not table.done.any():
             return False
-        table = with_derived(table, self.analysis)
-        games = [Game.of(table, each, self.analysis.spec) for each in self.analysis.comparisons]
-        return all(map(self._is_met_in, games))
+        games = self.analysis.games(table)
+        self.rests_on_bounds = bool(self.analysis.assumed) and self._holds(games, estimates=False)
+        if self.rests_on_bounds or self.tolerance is None or coalitions < self._checkpoint:
+            return self.rests_on_bounds
+        if not (is_met := self._holds(games, estimates=True)):
+            self._checkpoint = self._next_checkpoint(coalitions)
+        return is_met
 
-    def _is_met_in(self, game: Game) -> bool:
-        bounds = bounds_of(game, self.analysis, is_brief=True) if self.analysis.assumed else {}
-        closed = {name: each for name, each in bounds.items() if np.isfinite(each.limits).all()}
-        if self.until_ranked and self._is_ranked(game, bounds):
+    def _next_checkpoint(self, coalitions: int) -> int:
+        comparisons = self.analysis.comparisons
+        widest = max(comparison.n_groups for comparison in comparisons)
+        return len(comparisons) * next_checkpoint(widest, -(-coalitions // len(comparisons)))
+
+    def _holds(self, games: list[Game], estimates: bool) -> bool:
+        solutions = solve(games, replace(self.analysis, estimates=estimates), Scope(is_brief=True))
+        return all(map(self._holds_in, games, solutions))
+
+    def _holds_in(self, game: Game, solution: Solution) -> bool:
+        if self.until_ranked and self._is_ranked(solution):
             return True
         if self.tolerance is None:
             return False
-        narrow = {name for name, each in closed.items() if each.narrower_than(self.tolerance)}
-        if self.by_bounds and len(narrow) < len(closed):
-            return False
-        layout = game.table.layout
-        rest = np.repeat(
-            [o.name not in narrow for o in layout.outputs], [o.size for o in layout.outputs]
-        )
-        return not rest.any() or self._has_narrow_intervals(game, rest, self.tolerance)
-
-    def _has_narrow_intervals(self, game: Game, columns: Bools, tolerance: float) -> bool:
-        solution = solve(game, self.analysis, is_brief=True)
+        is_open = ~solution.is_exact
+        for name, bounds in solution.bounds.items():
+            is_open[solution.layout.columns[name]] &= ~bounds.narrower_than(self.tolerance).ravel()
+        if not (is_open.any() and solution.has("value")):
+            return not is_open.any()
+        sizes = np.abs(solution.joined("value")[self.analysis.hierarchy.leaf_rows]).sum(axis=0)
         if len(game.coalitions) >= _PATIENCE_A_GROUP * game.comparison.n_groups:
             # Values that are all zero, or undefined, give a tolerance nothing to be a fraction of.
-            blocks = (game.levels(block)[0] for block in game.table.column_blocks())
-            ranges = np.concatenate([np.fmax.reduce(b) - np.fmin.reduce(b) for b in blocks])
-            columns = columns & (np.abs(solution.joined("value")).sum(axis=0) > _ROUNDING * ranges)
-        return not columns.any() or solution.is_within(tolerance, columns)
+            is_open &= sizes > _ROUNDING * _ranges(game)
+        return not is_open.any() or are_within(
+            _reaches(solution)[:, is_open], self.tolerance * sizes[is_open]
+        )
 
-    def _is_ranked(self, game: Game, bounds: dict[str, Bounds]) -> bool:
+    def _is_ranked(self, solution: Solution) -> bool:
         """Only the full table could rank an output that has no assumptions, or contradicts them."""
-        layout = game.table.layout
-        is_covered = self.analysis.assumed.covers(layout)
-        assumed = (bounds[name] for name, span in layout.columns.items() if is_covered[span].any())
+        is_covered, spans = self.analysis.assumed.covers(solution.layout), solution.layout.columns
+        assumed = (solution.bounds[name] for name, span in spans.items() if is_covered[span].any())
         feasible = [each for each in assumed if not each.infeasible]
         return bool(feasible) and all(each.ranking_settled for each in feasible)
 
 
+def next_checkpoint(n_groups: int, finished: int) -> int:
+    """Checkpoints lie a quarter apart, since each look is a chance to stop on a lucky interval."""
+    checkpoint = FIRST_LOOK * n_groups
+    while checkpoint <= finished:
+        checkpoint += 2 * (checkpoint // 8)
+    return checkpoint
+
+
+def are_within(reaches: Floats, allowed: Floats) -> bool:
+    """Columns with no interval (undefined, or never changing) hold no run back, unless all do."""
+    is_judged: Bools = np.asarray(np.isfinite(reaches).all(axis=0))
+    return bool(is_judged.any() and (reaches <= allowed)[:, is_judged].all())
+
+
+def _reaches(solution: Solution) -> Floats:
+    """Once only noise and failures widen an interval, more coalitions cannot narrow it."""
+    value, error = solution.joined("value"), solution.joined("error")
+    if not solution.has("value interval"):
+        return value * np.nan
+    reach = np.abs(solution.joined("value interval") - value[:, None]).max(axis=1)
+    return np.asarray(np.minimum(reach, _NEGLIGIBLE * error))
+
+
+def _ranges(game: Game) -> Floats:
+    blocks = (game.block(columns).levels[0] for columns in game.table.column_blocks())
+    return np.concatenate([np.fmax.reduce(block) - np.fmin.reduce(block) for block in blocks])
+
+
 def too_wide(decomposition: Decomposition, tolerance: float) -> list[str]:
-    """The outputs whose intervals miss a tolerance, and that have no bounds to meet it instead."""
-    return [
-        each.output.name
-        for each in decomposition.attributions
-        if each.interval is not None
-        and (each.bounds is None or not np.isfinite(each.bounds).all())
-        and (np.ptp(each.interval, axis=1) / 2 > tolerance * np.abs(each.value).sum(axis=0)).any()
-    ]
+    """The outputs that meet a tolerance neither by their intervals nor by their bounds."""
+    parents = {group.parent for group in decomposition.groups}
+    is_leaf = [group.name not in parents for group in decomposition.groups]
+    missed = []
+    for each in decomposition.attributions:
+        if each.interval is not None:
+            allowed = tolerance * np.abs(each.value[is_leaf]).sum(axis=0)
+            is_wide = np.ptp(each.interval, axis=1) / 2 > allowed
+            if each.bounds is not None and each.status != "exact":
+                is_wide &= ~(each.bounds[:, 1] - each.bounds[:, 0] <= allowed).all(axis=0)
+            missed += [each.output.name] * bool(is_wide.any())
+    return missed

@@ -9,8 +9,10 @@ from shapmill.analysis.analysis import Analysis
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.core.outputs import Layout
 from shapmill.core.table import Table, distinct_rows
-from shapmill.core.tasks import Tasks
+from shapmill.core.tasks import Rows, Tasks
 from shapmill.estimators.bounds.assumptions import Assumptions
+from shapmill.games.derived import with_derived
+from shapmill.problems.comparisons import Comparison
 
 MOST_SAMPLED_COLUMNS = 1024
 
@@ -30,7 +32,7 @@ def told_rows(table: Table, told: Tasks) -> Table:
 
 
 class ColumnSample:
-    """The columns that designs learn from: all of a narrow table's.
+    """The columns that designs learn from, derived ones included: all of a narrow table's.
 
     A wide table's are chosen by the first row that has a number, however rows are cut into blocks.
     """
@@ -40,12 +42,19 @@ class ColumnSample:
         self.columns: Ints = np.empty(0, dtype=np.int64)  # until they are chosen
 
     def of(self, values: Floats) -> Floats:
+        """From the simulated columns of some rows."""
+        if values.shape[1] and (analysis := self._analysis).formulas:
+            tasks = Tasks.crossing([0], range(len(values)), analysis.spec.n_bits)
+            simulated = Table.of(Rows.returned(tasks, values), self._layout())
+            table = with_derived(simulated, analysis.formulas, analysis.spec, is_needed=False)
+            values = table.read_columns(slice(0, table.layout.width))
         if not len(self.columns):
             self._choose(values)
         return values[:, self.columns] if values.shape[1] else values
 
-    def assumptions(self) -> list[Assumptions]:
-        return self._analysis.assumptions(self._layout(), self.columns.tolist())
+    def assumptions(self, comparison: Comparison) -> list[Assumptions]:
+        assumed, layout = self._analysis.assumed, self._analysis.layout(self._layout())
+        return assumed.among(comparison.names).for_columns(layout, self.columns.tolist())
 
     def _choose(self, values: Floats) -> None:
         if values.shape[1] <= MOST_SAMPLED_COLUMNS:
@@ -56,7 +65,7 @@ class ColumnSample:
             return
         if self._by_bounds and (is_assumed := self._analysis.has_assumptions(self._layout())).any():
             wanted = wanted & is_assumed if (wanted & is_assumed).any() else is_assumed
-        self.columns = _shared_among_outputs(self._layout(), wanted)
+        self.columns = _shared_among_outputs(self._analysis.layout(self._layout()), wanted)
 
 
 def _shared_among_outputs(layout: Layout, wanted: Bools) -> Ints:

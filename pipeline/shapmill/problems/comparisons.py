@@ -9,9 +9,9 @@ from shapmill.core.encoding import decode, encode, has_opaque
 from shapmill.core.errors import InputError
 from shapmill.core.masks import (
     ints_from_words,
-    words_from_ints,
     members_from_ints,
     members_from_words,
+    words_from_ints,
     words_from_members,
 )
 from shapmill.core.mixer import Parameters
@@ -83,6 +83,12 @@ class Comparison:
             moved[:, flip] ^= members[:, [group]]
         belongs = np.flatnonzero(~moved.any(axis=1))
         return belongs, words_from_members(members[belongs])
+
+    def on_orders(self, masks: Words) -> tuple[Ints, Words]:
+        """The same, for only those that the orders pass through."""
+        belong, coalitions = self.coalitions(masks)
+        is_admitted = self.orders.admits(coalitions)
+        return belong[is_admitted], coalitions[is_admitted]
 
     def makes_sense(self, coalitions: Words) -> Bools:
         """Whether each obeys [after]. One that does not may have no meaningful result."""

@@ -21,7 +21,8 @@ class Regrouping:
 
     def __init__(self, stored: Grouping, coarser: Grouping | None, rules: Rules) -> None:
         self._names, self._rules, self._is_coarser = list(stored.leaves), rules, bool(coarser)
-        self._parts = _parts(stored, dict(zip(self._names, np.eye(len(self._names), dtype=bool))))
+        singles = np.eye(len(self._names), dtype=bool)
+        self._parts = _parts(stored, dict(zip(self._names, singles, strict=True)))
         if coarser:
             self._parts |= _parts(coarser, self._joined(coarser, stored))
         self._held = self._held_by_side()
@@ -110,9 +111,9 @@ class Regrouping:
         return sequence
 
     def _check_order(self, plays: Bools) -> None:
-        if named := [self._parts[name] for name in self._rules.order]:
-            if (missing := plays & ~np.any(named, axis=0)).any():
-                raise InputError(f"The order leaves out {self._listing(missing)}. Add it, or hold it.")
+        named = [self._parts[name] for name in self._rules.order]
+        if named and (missing := plays & ~np.any(named, axis=0)).any():
+            raise InputError(f"The order leaves out {self._listing(missing)}. Add it, or hold it.")
 
     def _check_holds(self, moves: Bools) -> None:
         never, always = self._held[BASELINE], self._held[COUNTERFACTUAL]

@@ -1,6 +1,6 @@
 """A study without its simulator: what is compared with what, and in which groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -40,7 +40,7 @@ class Spec:
     imported: Outline = field(default_factory=dict)  # without a baseline: what an export told of it
 
     @classmethod
-    def of_names(cls, groups: Sequence[str], replicates: int = 1) -> "Spec":
+    def of_names(cls, groups: Sequence[str] | Mapping[str, Any], replicates: int = 1) -> "Spec":
         return cls({}, {COUNTERFACTUAL: {}}, Grouping.parse(groups), replicates=replicates)
 
     @property

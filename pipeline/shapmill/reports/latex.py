@@ -27,6 +27,7 @@ def as_latex(
     bare: bool = False,
     caption: str = "",
     label: str = "",
+    orders: str = "",
 ) -> str:
     """A float for each table, with the study's notes under the last; or, if bare, only tabulars."""
     if bare and (caption or label):
@@ -37,7 +38,8 @@ def as_latex(
         return "\n\n".join(map(escape, closing)) + "\n"
     if bare:
         # With no caption, a comment is all that can tell the tables apart.
-        parts = [f"% {escape(t.title)}\n{_tabulars(list(_pieces(t)))}" for t in tables]
+        remark = f"% {escape(orders)}\n" * bool(orders)
+        parts = [f"% {escape(t.title)}\n{remark}{_tabulars(list(_pieces(t)))}" for t in tables]
     else:
         last = replace(tables[-1], notes=[*tables[-1].notes, *closing])
         parts = []

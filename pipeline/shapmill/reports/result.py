@@ -1,5 +1,6 @@
 """The object that users get back. Each format's libraries load when it is first asked for."""
 
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -30,18 +31,27 @@ class Result:
     (ceteris paribus, leave one out, the range over orderings) and of interactions.
     """
 
-    def __init__(self, decomposition: Decomposition) -> None:
-        self.decomposition = decomposition
+    def __init__(self, decomposition: Decomposition, output: Names = None) -> None:
+        self._whole, self._output = decomposition, output
+        self.summary = narrowed(decomposition, output)  # all that needs no further work
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        """With its detail."""
+        return narrowed(self._whole.in_detail(), self._output)
+
+    def __reduce__(self) -> tuple[type["Result"], tuple[Decomposition]]:
+        return Result, (self.decomposition,)
 
     @property
     def simulations(self) -> int:
         """How many stored simulations returned."""
-        return self.decomposition.simulations
+        return self.summary.simulations
 
     @property
     def failed(self) -> int:
         """How many stored simulations did not return."""
-        return self.decomposition.failed
+        return self.summary.failed
 
     def __repr__(self) -> str:
         return self.render().removesuffix("\n")
@@ -49,7 +59,7 @@ class Result:
     def _repr_html_(self) -> str:
         from shapmill.reports.webpage import as_fragment
 
-        return as_fragment(self.decomposition)
+        return as_fragment(self.summary)
 
     def render(
         self,
@@ -69,11 +79,11 @@ class Result:
             return self.to_html(output=output)
         if format == "latex":
             return self.to_latex(detail=detail, output=output, caption=caption, label=label)
-        chosen = narrowed(self.decomposition, output)
+        chosen = self._chosen(output, detail or format in ("json", "csv"))
         if format in ("json", "csv"):
             return as_json(chosen) if format == "json" else as_csv(chosen)
         write = as_markdown if format == "markdown" else as_plain_text
-        return write(tables_of(chosen, detail=detail), closing(chosen))
+        return write(chosen.lead, tables_of(chosen, detail=detail), closing(chosen))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report as dicts and lists, with None for what is unknown or unbounded."""
@@ -106,13 +116,14 @@ class Result:
 
         `caption` is text. `label` is the first table's, and later ones add -2, -3 and so on.
         """
-        chosen = narrowed(self.decomposition, output)
+        chosen = self._chosen(output, detail)
         return as_latex(
             tables_of(chosen, detail=detail),
             closing(chosen),
             bare=bare,
             caption=caption or "",
             label=label or "",
+            orders=chosen.orders,
         )
 
     def to_html(self, *, output: Names = None) -> str:
@@ -135,4 +146,7 @@ class Result:
         """
         from shapmill.reports.plots.figure import plot
 
-        return plot(narrowed(self.decomposition, output), kind, path)
+        return plot(self._chosen(output, kind in ("interactions", "convergence")), kind, path)
+
+    def _chosen(self, output: Names, detail: bool) -> Decomposition:
+        return narrowed(self.decomposition if detail else self.summary, output)

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
-from shapmill.core.arrays import anywhere, is_blank
+from shapmill.core.arrays import Floats, anywhere, is_blank
 from shapmill.core.decomposition import Attribution, Decomposition
 from shapmill.reports import wording
 from shapmill.reports.by_cell import Cell, by_cell
@@ -35,11 +34,13 @@ INTERVAL = "95% interval"
 
 
 def tables_of(decomposition: Decomposition, *, detail: bool = False) -> list[Table]:
-    return [
-        table
-        for attribution in decomposition.attributions
-        for table in _tables_for(decomposition, attribution, detail)
-    ]
+    tables, chained = [], {each.output.name: each for each in decomposition.chained}
+    for attribution in decomposition.attributions:
+        tables += _tables_for(decomposition, attribution, detail)
+        if total := chained.get(attribution.output.name):
+            renamed = replace(total.output, name=f"{total.output.name}, chained total")
+            tables += _tables_for(decomposition, replace(total, output=renamed), detail=False)
+    return tables
 
 
 def _tables_for(
@@ -90,10 +91,10 @@ class OutputTables:
 
     def values(self, *, detail: bool) -> Table:
         table = self._values()
-        if detail and not self.attribution.measures and any(depths(self.decomposition.groups)):
-            return replace(table, legend=[*table.legend, wording.NO_NESTED_DETAIL])
         if detail and self.attribution.is_too_large_for_detail:
             return replace(table, notes=[*table.notes, wording.TOO_LARGE_FOR_DETAIL])
+        if detail and self.decomposition.orders and not has_numbers(self.attribution.interactions):
+            return replace(table, legend=[*table.legend, wording.NO_INTERACTIONS])
         return table
 
     def others(self, *, detail: bool) -> list[Table]:
@@ -154,8 +155,12 @@ class OutputTables:
         first, second = first[strongest], second[strongest]
 
         def columns(cell: Attribution) -> list[Column]:
-            values = np.asarray(cell.interactions)[first, second]
-            return [Column("Interaction", list(map(self._digits(cell).number, values)))]
+            values, ends = np.asarray(cell.interactions)[first, second], cell.interaction_intervals
+            digits = self._digits(cell)
+            return [
+                _column("Interaction", digits.number, values),
+                *_interval_columns(digits, None if ends is None else ends[first, second]),
+            ]
 
         rows = [
             Row(one_line(f"{names[i]} x {names[j]}")) for i, j in zip(first, second, strict=True)

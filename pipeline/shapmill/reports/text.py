@@ -11,9 +11,11 @@ WIDTH = 100
 LEAST_ROOM = 60  # for the numbers, however long the names
 
 
-def as_plain_text(tables: Sequence[Table], closing: Sequence[str]) -> str:
+def as_plain_text(lead: str, tables: Sequence[Table], closing: Sequence[str]) -> str:
     foot = _wrapped([*shared_legend(tables), *closing])
-    return "\n\n".join([*map(_table, tables), "\n".join(foot)]) + "\n"
+    sentence, *commands = lead.split("\n")
+    head = ["\n".join([*_wrapped([sentence]), *map(one_line, commands)])] * bool(lead)
+    return "\n\n".join([*head, *map(_table, tables), "\n".join(foot)]) + "\n"
 
 
 def _table(table: Table) -> str:

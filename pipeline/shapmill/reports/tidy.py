@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NAME_COLUMNS = ("output", "group", "parent", "status")
+ORDERS = "orders"  # a last column, where rules restrict them
 STATISTICS = (
     *("baseline", "counterfactual", "total", "value", "share"),
     *("interval_low", "interval_high", "lower_bound", "upper_bound", "min_norm"),
@@ -81,7 +82,7 @@ def _ends(low: str, high: str, ends: Floats | None) -> dict[str, Floats]:
 
 def _axis_columns(decomposition: Decomposition) -> dict[str, str]:
     """The column of each axis. Outputs that name an axis alike share it."""
-    taken = [*NAME_COLUMNS, *statistic_names(decomposition)]
+    taken = [*NAME_COLUMNS, *statistic_names(decomposition), *[ORDERS] * decomposition.has_rules]
     columns: dict[str, str] = {}
     for attribution in decomposition.attributions:
         for axis in attribution.output.axes:
@@ -92,7 +93,13 @@ def _axis_columns(decomposition: Decomposition) -> dict[str, str]:
 def _header(decomposition: Decomposition) -> list[str]:
     output, *others = NAME_COLUMNS
     axes = _axis_columns(decomposition).values()
-    return [output, *axes, *others, *statistic_names(decomposition)]
+    return [
+        output,
+        *axes,
+        *others,
+        *statistic_names(decomposition),
+        *[ORDERS] * decomposition.has_rules,
+    ]
 
 
 def _parts(
@@ -111,6 +118,7 @@ def _parts(
             "parent": (0, [group.parent for group in groups]),
             "status": (0, [attribution.status]),
         }
+        names |= {ORDERS: (0, [decomposition.orders])} if decomposition.has_rules else {}
         names |= {axis_columns[a.name]: (at, a.labels) for at, a in enumerate(output.axes, 1)}
         arrays = {key: numbers(array) for key, array in statistics(attribution).items()}
         for key, (dimension, entries) in names.items():

@@ -10,7 +10,9 @@ class Unsolved(Exception):
     """A programme was not solved, which proves nothing. The message says why, as a clause."""
 
 
-def check_affordable(missing: int, n_groups: int, has_shape: bool, solves: int, work: float) -> None:
+def check_affordable(
+    missing: int, n_groups: int, has_shape: bool, solves: int, work: float
+) -> None:
     most = MOST_MISSING_UNDER_SHAPE if has_shape else MOST_MISSING
     if missing > most:
         raise Unsolved(f"more than {most:,} coalitions are missing")

@@ -11,10 +11,16 @@ from shapmill.core.masks import MAX_DENSE_GROUPS
 from shapmill.estimators.bounds import conflicts, outer
 from shapmill.estimators.bounds.allowance import Unsolved, check_affordable
 from shapmill.estimators.bounds.assumptions import Assumptions
-from shapmill.estimators.bounds.envelopes import Envelopes, Residual, closed_form, envelopes, residuals
+from shapmill.estimators.bounds.envelopes import (
+    Envelopes,
+    Residual,
+    closed_form,
+    envelopes,
+    residuals,
+)
+from shapmill.estimators.bounds.holding import held_inside
 from shapmill.estimators.bounds.known import Column
 from shapmill.estimators.bounds.wanted import Wanted
-from shapmill.estimators.bounds.holding import held_inside
 
 if TYPE_CHECKING:
     from shapmill.estimators.bounds.solver import Programme
@@ -67,7 +73,9 @@ class Problem:
             raise Unsolved("it needs both endpoints")
         values = self._programme(SOLVES_A_MINIMUM_NORM).minimum_norm(total)
         # The solver's error must leave them neither outside the limits nor short of the total.
-        return held_inside(values[:, None], limits[..., None], np.array([total]), self.wanted.hierarchy)[:, 0]
+        return held_inside(
+            values[:, None], limits[..., None], np.array([total]), self.wanted.hierarchy
+        )[:, 0]
 
     @cached_property
     def _rest(self) -> list[Residual]:

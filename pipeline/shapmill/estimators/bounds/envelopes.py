@@ -108,7 +108,9 @@ def faces(levels: Floats, group: int) -> tuple[Floats, Floats]:
     return pairs[:, 0], pairs[:, 1]
 
 
-def closed_form(least: Floats, greatest: Floats, wanted: Wanted, assumptions: Assumptions) -> Floats:
+def closed_form(
+    least: Floats, greatest: Floats, wanted: Wanted, assumptions: Assumptions
+) -> Floats:
     """SLB and SUB, shaped (figures, 2), from the envelopes of the coalitions that have weight.
 
     Under a shape they are valid but need not be sharp.

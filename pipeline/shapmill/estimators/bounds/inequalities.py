@@ -29,7 +29,9 @@ class _Family:
 
 
 class Inequalities:
-    def __init__(self, assumptions: Assumptions, groups: Sequence[str], missing: Ints, exists: Bools) -> None:
+    def __init__(
+        self, assumptions: Assumptions, groups: Sequence[str], missing: Ints, exists: Bools
+    ) -> None:
         """Nothing is assumed of a mask that does not `exist`."""
         self._groups = groups
         self._families = [

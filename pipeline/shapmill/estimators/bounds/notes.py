@@ -5,8 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from shapmill.core.arrays import Bools, Floats
-from shapmill.core.arrays import VALUES_IN_CACHE
+from shapmill.core.arrays import VALUES_IN_CACHE, Bools, Floats
 from shapmill.core.errors import listing
 from shapmill.estimators.bounds.assumptions import FALLING, RISING
 from shapmill.estimators.bounds.known import Coalitions, Column
@@ -20,7 +19,10 @@ def settled(limits: Floats, hierarchy: Hierarchy) -> list[str]:
     lower, upper = limits.T
     signs = {"positive": lower > 0, "negative": upper < 0, "zero": (lower == 0) & (upper == 0)}
     signed = [f"{sign} for {_names(groups, which)}" for sign, which in signs.items() if which.any()]
-    groups, (lower, upper) = [groups[row] for row in hierarchy.top_rows], limits[hierarchy.top_rows].T
+    groups, (lower, upper) = (
+        [groups[row] for row in hierarchy.top_rows],
+        limits[hierarchy.top_rows].T,
+    )
     above = lower[:, None] >= upper
     ranked = (above | above.T | np.eye(len(groups), dtype=bool)).all(axis=1)
     ranks = 1 + (above & ~above.T).sum(axis=0)

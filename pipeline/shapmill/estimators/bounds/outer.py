@@ -7,10 +7,10 @@ import numpy as np
 from shapmill.core.arrays import Floats
 from shapmill.core.masks import members_from_words
 from shapmill.estimators.bounds.assumptions import Assumptions
-from shapmill.estimators.bounds.known import Column
-from shapmill.games.shapley import size_weights
 from shapmill.estimators.bounds.envelopes import closed_form
+from shapmill.estimators.bounds.known import Column
 from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.games.shapley import size_weights
 from shapmill.problems.hierarchy import Hierarchy
 
 _ROWS_AT_A_TIME = 4096
@@ -33,7 +33,7 @@ def with_end_steps(column: Column, assumptions: Assumptions) -> Assumptions:
 
 
 def from_known_steps(column: Column, assumptions: Assumptions) -> Floats:
-    """Limits for Shapley values, from the steps: those with two known ends, with one, and with none.
+    """Limits for Shapley values, from the steps with two known ends, with one, and with none.
 
     The cost is the number of known coalitions times the number of groups.
     """

@@ -17,9 +17,9 @@ import numpy as np
 from cvxpy.atoms.sum_squares import sum_squares
 
 from shapmill.core.arrays import Floats
-from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.core.table import places_of
 from shapmill.estimators.bounds.allowance import Unsolved
+from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.estimators.bounds.inequalities import Inequalities
 from shapmill.estimators.bounds.known import Column
 from shapmill.estimators.bounds.wanted import Wanted
@@ -126,7 +126,8 @@ class Programme:
 
     def _values(self) -> Floats:
         parts = self._parts
-        return np.asarray((parts.to_values @ parts.levels.value + self._known_part) * self._scale)
+        unknown_part = parts.to_values @ np.asarray(parts.levels.value)
+        return np.asarray((unknown_part + self._known_part) * self._scale)
 
     def _unconstrained_minimum_norm(self, equal_split: float) -> Floats:
         known, to_values = self._known_part * self._scale, self._parts.to_values

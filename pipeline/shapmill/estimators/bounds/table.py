@@ -50,7 +50,9 @@ def bound_table(
         return Problem(Column.of(wanted.known, read(column)), assumptions, wanted, share)
 
     return {
-        output.name: _Cells(output, problem, own, list(islice(assumptions, len(own))), min_norm).bounds()
+        output.name: _Cells(
+            output, problem, own, list(islice(assumptions, len(own))), min_norm
+        ).bounds()
         for output, own in zip(outputs, columns, strict=True)
     }
 
@@ -67,7 +69,7 @@ class _Cells:
         wants_min_norm: bool,
     ) -> None:
         self.output, self._wants_min_norm = output, wants_min_norm
-        self._problem = lambda cell: problem(columns[cell], assumptions[cell])
+        self._problem: Callable[[int], Problem] = lambda at: problem(columns[at], assumptions[at])
         self._hierarchy = self._problem(0).wanted.hierarchy
         self._limits = np.full((len(self._hierarchy.members), 2, output.size), np.nan)
         self._min_norm = self._limits[:, 0].copy()
@@ -119,7 +121,7 @@ class _Cells:
 
     def _open(self) -> Iterable[str]:
         def unassumed() -> Iterator[Column]:
-            return (self._problem(cell).column for cell in np.flatnonzero(~self._is_assumed))
+            return (self._problem(at).column for at in np.flatnonzero(~self._is_assumed).tolist())
 
         if (self._is_partial & ~self._is_assumed).any():
             yield "Nothing is assumed about the missing coalitions, so the bounds are open."

@@ -78,7 +78,7 @@ class Wanted:
 
     def step_limits(self, assumptions: Assumptions) -> Floats:
         """The least and most that each figure's step can add, shaped (figures, 2)."""
-        return np.where(self.blocks[..., None], assumptions.step_limits, 0).sum(axis=1)
+        return np.asarray(np.where(self.blocks[..., None], assumptions.step_limits, 0).sum(axis=1))
 
     @cached_property
     def _lift(self) -> Comparison:

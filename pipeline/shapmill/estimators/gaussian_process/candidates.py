@@ -1,4 +1,4 @@
-"""The units that a design chooses: complementary pairs, or where orders have no reverse, singles."""
+"""What a design chooses: complementary pairs, or where orders have no reverse, singles."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -58,7 +58,9 @@ class Units:
             members = starts[:, orders.hierarchy.leaf_rows] < sizes
         return list(map(self.name, ints_from_members(members)))
 
-    def _from_listing(self, count: int, used: Collection[int], rng: np.random.Generator) -> list[int]:
+    def _from_listing(
+        self, count: int, used: Collection[int], rng: np.random.Generator
+    ) -> list[int]:
         values = values_over(self.orders)
         masks = ints_from_words(values.coalitions)
         free = [at for at, mask in enumerate(masks) if mask == self.name(mask) and mask not in used]

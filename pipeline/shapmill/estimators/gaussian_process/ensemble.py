@@ -24,7 +24,9 @@ class Ensemble:
     The constants make 95% intervals hold on the games that the priors were tuned on.
     """
 
-    def __init__(self, kernels: Sequence[Learned], sample: Sample, levels: Floats, target: Target) -> None:
+    def __init__(
+        self, kernels: Sequence[Learned], sample: Sample, levels: Floats, target: Target
+    ) -> None:
         self.sample = sample
         self.posteriors = [Posterior(learned, sample, target) for learned in kernels]
         variances = [

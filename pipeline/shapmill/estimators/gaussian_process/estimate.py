@@ -47,7 +47,7 @@ class GaussianProcess:
         if len(members) >= block.game.comparison.orders.n_coalitions or not wanted.is_within_reach:
             return None
         halves = (2 * (len(members) >> (step + 1)) for step in range(EARLIER_STEPS, 0, -1))
-        counts = [count for count in halves if count >= least_budget(members.shape[1])]
+        counts = [count for count in halves if count >= least_budget(block.game.comparison.orders)]
         steps = [
             estimate(members[:m], levels[:, :m], wanted, m < len(members), self.is_remembered)
             for m in [*counts, len(members)]
@@ -65,7 +65,9 @@ def _posed(block: Block, weights: Weights) -> tuple[Block, Wanted]:
     if len(finest.coalitions) <= WORTH_WIDENING * len(game.coalitions):
         return block, Wanted(weights, n_known=len(game.coalitions))
     lift = game.comparison.within(finest.comparison)
-    return block.of(finest), Wanted(weights, None if lift.is_identity else lift, len(game.coalitions))
+    return block.of(finest), Wanted(
+        weights, None if lift.is_identity else lift, len(game.coalitions)
+    )
 
 
 def estimate(

@@ -52,7 +52,7 @@ class _Table:
                 yield known[columns[0]], np.array(columns)
 
     def _is_enough(self, members: Bools) -> bool:
-        """More pairs or lone rows than the slopes alone would need; and the endpoints, which lead."""
+        """More pairs or lone rows than slopes alone would need; and the endpoints, which lead."""
         if not len(members) or Sample.leading(members, len(members)).spare < SPARE_PAIRS:
             return False
         return self._wanted.subsets is None or bool(members[1].all() and not members[0].any())

@@ -39,7 +39,9 @@ def _by_size(members: Bools, is_gap: Bools, subsets: Ints) -> Floats:
     of_each_size = np.array([float(math.comb(n_groups, size)) for size in range(n_groups + 1)])
     stands_for = of_each_size[sizes[rows]] / np.bincount(sizes)[sizes[rows]]
     weights = subset_coefficients(members[rows], subsets) * stands_for[:, None]
-    return np.asarray(np.maximum(np.abs(weights.T @ is_gap[rows]), np.sqrt(weights.T**2 @ is_gap[rows])))
+    return np.asarray(
+        np.maximum(np.abs(weights.T @ is_gap[rows]), np.sqrt(weights.T**2 @ is_gap[rows]))
+    )
 
 
 def _by_region(members: Bools, is_gap: Bools, parts: list[Part]) -> Floats:

@@ -9,7 +9,9 @@ from shapmill.estimators.gaussian_process.kernel import Kernel
 from shapmill.estimators.gaussian_process.targets import Target
 
 
-def most_informative(kernel: Kernel, target: Target, taken: Floats, candidates: Floats, count: int) -> list[int]:
+def most_informative(
+    kernel: Kernel, target: Target, taken: Floats, candidates: Floats, count: int
+) -> list[int]:
     """Rows of `candidates`, best first, given that the `taken` ones will be known.
 
     Observing y lowers the trace of Var(phi) by |Cov(phi, y)|^2 / Var(y). Neither depends on

@@ -89,7 +89,7 @@ class Wanted:
     def _sample(self, n_coalitions: int, seed: int) -> Part | None:
         n_orders = max(LEAST_ORDERS, n_coalitions // self.weights.orders.n_groups)
         sample = self.weights.sampled(n_orders, seed)
-        return sample and self._part(sample)
+        return self._part(sample) if sample else None
 
     def _part(self, weights: Weights) -> Part:
         if self.lift:

@@ -22,7 +22,9 @@ def estimate(scheme: Scheme, members: Bools, levels: Floats, seed: int) -> Estim
     if len(rows) >= scheme.least_samples and {0, everyone} <= row_of.keys():
         found = _sampled(scheme, members, levels, rows, (row_of[0], row_of[everyone]))
     else:
-        found = Estimate.blank(len(levels), len(hierarchy.members), levels.shape[2], _too_little(scheme))
+        found = Estimate.blank(
+            len(levels), len(hierarchy.members), levels.shape[2], _too_little(scheme)
+        )
         used = np.arange(len(masks) * (len(masks) == scheme.orders.n_coalitions))
 
     undefined = ~np.isfinite(levels)[:, used]

@@ -35,7 +35,9 @@ class Method:
 
     def estimate(self, block: Block, values: Weights, seed: int) -> Estimate:
         is_used = block.usable_draws
-        found = estimate(self.scheme(values.orders), block.game.members, block.levels[is_used], seed)
+        found = estimate(
+            self.scheme(values.orders), block.game.members, block.levels[is_used], seed
+        )
         return replace(found, draw_values=among_draws(found.draw_values, is_used))
 
     def scheme(self, orders: Orders) -> Scheme:
@@ -73,5 +75,7 @@ METHODS = {
 
 def method_named(name: str) -> Method:
     if name not in METHODS:
-        raise InputError(f"There is no sampling method named {name!r}. {suggest(name, [*METHODS, DEFAULT])}")
+        raise InputError(
+            f"There is no sampling method named {name!r}. {suggest(name, [*METHODS, DEFAULT])}"
+        )
     return METHODS[name]

@@ -57,7 +57,7 @@ class StepScheme(Scheme):
 
 
 class Orderings(StepScheme):
-    """A sample is one of the orders that count, at random. Its antithetic partner is its reverse."""
+    """A sample is one of the orders that count, at random. Its partner is its reverse."""
 
     @property
     def n_uniforms(self) -> int:
@@ -69,7 +69,9 @@ class Orderings(StepScheme):
 
     def orderings(self, uniforms: Floats) -> Ints:
         """Shaped (samples, orderings, groups)."""
-        return self.orders.starts(uniforms)[:, self.orders.hierarchy.leaf_rows].argsort(axis=1)[:, None]
+        return self.orders.starts(uniforms)[:, self.orders.hierarchy.leaf_rows].argsort(axis=1)[
+            :, None
+        ]
 
     def predecessors(self, uniforms: Floats) -> Words:
         orderings = self.orderings(uniforms)

@@ -58,7 +58,9 @@ class Scheme(ABC):
     @property
     def least_budget(self) -> int:
         """Enough for an estimate with an interval, or for the whole table if that is less."""
-        return min(self.fixed_cost + self.least_samples * self.sample_cost, self.orders.n_coalitions)
+        return min(
+            self.fixed_cost + self.least_samples * self.sample_cost, self.orders.n_coalitions
+        )
 
     @abstractmethod
     def coalitions(self, uniforms: Floats) -> Words:

@@ -14,9 +14,9 @@ from shapmill.core.arrays import Bools, Floats, Ints, Words
 from shapmill.core.masks import word_count, words_from_ints
 from shapmill.games.values import values_over
 from shapmill.games.weights import Weights
-from shapmill.problems.orders import Orders
 from shapmill.problems.effects.inputs import Inputs
 from shapmill.problems.hierarchy import Hierarchy
+from shapmill.problems.orders import Orders
 
 EFFECT, FIRST_ORDER, TOTAL_ORDER = range(3)
 

@@ -93,7 +93,9 @@ def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS
         ]
         _share_scale(figure, decomposition, panels)
         sentences = dict.fromkeys(
-            sentence for caption in [*captions, left_out] for sentence in caption
+            sentence
+            for caption in [*captions, left_out, [decomposition.orders]]
+            for sentence in caption
         )
         if text := " ".join(filter(None, sentences)):
             figure.supxlabel(

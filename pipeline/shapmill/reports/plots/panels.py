@@ -26,7 +26,7 @@ NEEDS = {
     "bars": "values or estimates",
     "bounds": "bounds, which come from a partial table with assumptions",
     "paths": "values of an array output",
-    "interactions": "interactions, which come from a full table of two or more groups",
+    "interactions": "interactions, which take two or more groups that may come in any order",
     "convergence": "the estimates of a budgeted run",
 }
 MOST_SEPARATE_CELLS = 3  # an axis this short reads better as panels than as a path
