@@ -12,6 +12,7 @@ from studies import imported, only_output
 
 import shapmill
 from shapmill.estimators.gaussian_process.design import SurrogateDesign
+from shapmill.problems.orders import Orders
 
 
 def on_cluster(play, n_groups, budget, seed, workers=64, median_seconds=60):
@@ -19,7 +20,7 @@ def on_cluster(play, n_groups, budget, seed, workers=64, median_seconds=60):
 
     Returns the output, and the workers' busy share up to the last start and up to the last end.
     """
-    design, rows = SurrogateDesign(n_groups, seed), []
+    design, rows = SurrogateDesign(Orders.among(n_groups), seed), []
     durations = np.random.default_rng(seed).lognormal(np.log(median_seconds), 1, budget)
     clock, starts, running = 0.0, [], []
     for duration in durations:

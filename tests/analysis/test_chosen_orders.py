@@ -226,8 +226,11 @@ def test_rules_name_the_new_groups_of_a_regrouped_store(store):
     assert by_name(record) == pytest.approx(
         {"x3": LEVELS[8] - LEVELS[0], "Both": LEVELS[11] - LEVELS[8], "x2": LEVELS[15] - LEVELS[11]}
     )
-    with pytest.raises(sm.InputError, match="x0"):
-        sm.report(store, groups=groups, after={"x2": ["x0"]})
+    by_member, by_group = (
+        by_name(sm.report(store, groups=groups, after={"x2": [name]}).to_dict())
+        for name in ("x0", "Both")
+    )
+    assert by_member == by_group
 
 
 def test_patterned_failures_lead_with_a_command_that_gives_exact_values(store, tmp_path):

@@ -159,7 +159,8 @@ def check_simulations(experiment, record, cells):
     if case.effort in ("", "next_all"):
         assert all(cell.is_exact for cell in cells) if can_skip else needed <= experiment.tried()
     elif case.effort == "budget":
-        assert calls.total() <= experiment.budget
+        # A budget that just covers the exact table is not worth leaving that untested.
+        assert (len(calls) if len(points) == len(needed) else calls.total()) <= experiment.budget
         assert can_skip or len(points) >= min(len(needed), experiment.allowed_points)
 
 

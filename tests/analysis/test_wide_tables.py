@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shapmill
-from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.reducer import reduce_study
 from shapmill.api import suggesting
 from shapmill.core import table as tables
@@ -60,7 +60,7 @@ def generated(masks, layout, levels=levels):
 
 
 def by_name(table, analysis):
-    return {a.output.name: a for a in reduce_study(table, analysis).attributions}
+    return {a.output.name: a for a in reduce_study(table, analysis).in_detail().attributions}
 
 
 def peak_of(work):
@@ -155,8 +155,10 @@ def test_a_report_holds_a_small_part_of_the_table(n, rows, cells, options):
     effort = Effort(budget=rows)
     masks = Run(layout_of(1)).finish(analysis(n, method=options.get("method")), effort, rows)
     table, chosen = generated(masks, layout_of(cells)), analysis(n, **options)
-    reduce_study(generated(masks, layout_of(1)), chosen, is_brief=True)  # loads the libraries
-    _, peak = peak_of(lambda: Result(reduce_study(table, chosen, is_brief=True)).render())
+    reduce_study(
+        generated(masks, layout_of(1)), chosen, Scope(is_brief=True)
+    )  # loads the libraries
+    _, peak = peak_of(lambda: Result(reduce_study(table, chosen, Scope(is_brief=True))).render())
     assert peak < 8 * rows * cells / 4
 
 
@@ -215,7 +217,7 @@ def test_the_sample_has_small_outputs_numbers_and_assumptions():
     assumed = analysis(3, assume={"outputs": {"field[95000]": RISING}})
     sample = ColumnSample(assumed, lambda: layout, by_bounds=True)
     sample.of(values)
-    assert sample.columns.tolist() == [95_001] and all(sample.assumptions())
+    assert sample.columns.tolist() == [95_001] and all(sample.assumptions(assumed.comparisons[0]))
 
 
 def test_a_goal_sees_only_what_was_told():
@@ -285,7 +287,8 @@ def test_a_field_costs_little_more_than_its_values_and_shares(monkeypatch):
 def test_checking_assumptions_names_no_cells(monkeypatch):
     monkeypatch.setattr(Output, "cell_names", None)
     chosen = analysis(3, assume={"outputs": {"field": RISING, "y": RISING}}, derive={"y": "field"})
-    found = chosen.assumptions(layout_of(10**6, 10**6), [0, 1, 10**12, 10**12 + 1])
+    layout = chosen.layout(layout_of(10**6, 10**6))
+    found = chosen.assumed.for_columns(layout, [0, 1, 10**12, 10**12 + 1])
     assert list(map(bool, found)) == [False, True, True, False]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shapmill.estimators.noise import percentile_intervals, replicate_intervals
-from shapmill.games.shapley import shapley_values
+from support.shapley import shapley_values
 
 VALUES = np.array([1.0, 2.0 + 3, 4.0 + 3])[:, None]
 SHARES = VALUES / VALUES.sum()

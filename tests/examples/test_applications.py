@@ -7,7 +7,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from shapmill.games.shapley import shapley_values
+from support.shapley import shapley_values
 
 
 def load(example):

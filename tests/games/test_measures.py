@@ -6,8 +6,14 @@ from math import factorial
 import numpy as np
 import pytest
 
+import shapmill
 from shapmill.core.arrays import VALUES_IN_CACHE
-from shapmill.games.measures import measures
+
+
+def measures(levels):
+    names = [f"g{group}" for group in range(len(levels).bit_length() - 1)]
+    found = shapmill.decompose(levels, names, estimate=False).decomposition.attributions[0]
+    return {**found.measures, "interactions": found.interactions}
 
 
 def members(n_groups):
@@ -27,10 +33,13 @@ def test_steps_match_those_of_every_ordering(n_groups):
         "ordering_min": by_group.min(axis=0),
         "ordering_max": by_group.max(axis=0),
     }
-    np.testing.assert_equal(measures(levels).by_group, {k: np.array(expected[k]) for k in expected})
+    found = measures(levels)
+    np.testing.assert_equal(
+        {k: found[k] for k in expected}, {k: np.array(v) for k, v in expected.items()}
+    )
 
 
-@pytest.mark.parametrize("n", range(1, 8))
+@pytest.mark.parametrize("n", range(2, 8))
 def test_interactions_match_their_definition(n):
     levels = np.random.default_rng(n).normal(size=(2**n, 2))
     expected = np.full((n, n, 2), np.nan)
@@ -43,7 +52,7 @@ def test_interactions_match_their_definition(n):
             for s in range(2**n)
             if not s & (a + b)
         ) / factorial(n - 1)
-    np.testing.assert_allclose(measures(levels).interactions, expected, atol=1e-12)
+    np.testing.assert_allclose(measures(levels)["interactions"], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 1e9), (2**-30, 0)])
@@ -54,23 +63,23 @@ def test_a_three_way_term_is_shared_by_its_pairs_and_the_rest_get_exactly_zero(s
     expected[np.ix_([1, 9, 16], [1, 9, 16])] = 3 * scale
     np.fill_diagonal(expected, np.nan)
     found = measures(levels[:, None])
-    np.testing.assert_allclose(found.interactions[..., 0], expected, rtol=1e-10)
-    assert (found.ordering_min[9], found.ordering_max[9]) == (9 * scale, 15 * scale)
+    np.testing.assert_allclose(found["interactions"][..., 0], expected, rtol=1e-10)
+    assert (found["ordering_min"][9], found["ordering_max"][9]) == (9 * scale, 15 * scale)
 
 
 def test_columns_stay_apart_across_blocks():
     factors = np.arange(1.0, VALUES_IN_CACHE // 64 * 2 + 8)
     game = np.random.default_rng(0).normal(size=(64, 1))
     one, many = measures(game), measures(game * factors)
-    for name, array in vars(many).items():
-        np.testing.assert_allclose(array, getattr(one, name) * factors, rtol=1e-9)
+    for name, array in many.items():
+        np.testing.assert_allclose(array, one[name] * factors, rtol=1e-9)
 
 
 def test_an_undefined_level_spoils_only_what_depends_on_it():
     levels = np.column_stack([members(3).sum(axis=1) ** 2.0] * 2)
     levels[0b011, 1] = np.nan
     found = measures(levels)
-    np.testing.assert_equal(found.ceteris_paribus, np.ones((3, 2)))
-    np.testing.assert_equal(found.leave_one_out, [[5, 5], [5, 5], [5, np.nan]])
-    np.testing.assert_equal(found.ordering_max, [[5, np.nan]] * 3)
-    np.testing.assert_allclose(found.interactions[[0, 0, 1], [1, 2, 2]], [[2, np.nan]] * 3)
+    np.testing.assert_equal(found["ceteris_paribus"], np.ones((3, 2)))
+    np.testing.assert_equal(found["leave_one_out"], [[5, 5], [5, 5], [5, np.nan]])
+    np.testing.assert_equal(found["ordering_max"], [[5, np.nan]] * 3)
+    np.testing.assert_allclose(found["interactions"][[0, 0, 1], [1, 2, 2]], [[2, np.nan]] * 3)

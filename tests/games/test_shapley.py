@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from shapmill.games.shapley import shapley_values
+from support.shapley import shapley_values
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 

@@ -76,7 +76,7 @@ class Analysis:
     @cached_property
     def assumed(self) -> Assumed:
         """Of the groups that change in any comparison. It holds within each."""
-        names = (self.grouping if self.assumes_of_new_groups else self.spec.grouping).leaves
+        names = self._of_assumptions.grouping.leaves
         playing = {name for each in self.comparisons for name in self.assumed_of(each).names}
         try:
             return parse_assume(self.assume, [name for name in names if name in playing])
@@ -89,7 +89,19 @@ class Analysis:
 
     def assumed_of(self, comparison: Comparison) -> Comparison:
         """The game whose groups the assumptions name."""
-        return comparison if self.assumes_of_new_groups else comparison.finest
+        if not self.assumes_of_new_groups:
+            return comparison.finest
+        return self._of_assumptions.applied(comparison.finest)
+
+    @cached_property
+    def _of_assumptions(self) -> Regrouping:
+        """What is assumed of a group that is held still says something of the others."""
+        if not self.assumes_of_new_groups or self.regroup is None:
+            return Regrouping(self.spec.grouping, None, Rules())
+        coarser = Grouping.parse(self.regroup)
+        names = {group.name for group in coarser.groups}
+        parts = {name: side for name, side in self.rules.hold.items() if name not in names}
+        return Regrouping(self.spec.grouping, coarser, Rules(self.rules.after, hold=parts))
 
     @cached_property
     def formulas(self) -> list[Formula]:

@@ -80,10 +80,11 @@ def _on_values(game: Game, solution: Solution, analysis: Analysis, name: str) ->
         yield from _on_draws(int(used.min()), planned)
     if solution.is_exact[columns].all() or "value interval" not in arrays:
         return
-    if not np.ptp(arrays["value interval"], axis=1).any(where=~np.isnan(value)):
-        yield "The values that are given are exact. The others need more coalitions."
-    elif is_blank(arrays["value interval"][value != 0]) and not value.any():
+    widths = np.ptp(arrays["value interval"], axis=1)
+    if not value.any() and np.isnan(widths).any():
         yield "It has not changed in any simulation, so there is no scale for an interval."
+    elif np.isnan(value).any() and not widths.any(where=~np.isnan(value)):
+        yield "The values that are given are exact. The others need more coalitions."
     else:
         yield from _on_gaps(game, solution, analysis, columns)
         if is_diagnosed:

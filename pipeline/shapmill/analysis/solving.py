@@ -98,8 +98,8 @@ class _Solver:
     def add_detail(self, block: Block) -> None:
         solution = self.solution
         for name, kind in (MEASURES | {"interactions": Interactions}).items():
-            found, is_exact = self._figures(block, kind, self._process)
-            put_figures(solution, name, Drawn.of(block, found), is_exact)
+            found, _ = self._figures(block, kind, self._process)
+            put_figures(solution, name, Drawn.of(block, found), solution.is_exact[block.columns])
         for which, orders in self._by_orders(block):
             if (which := which & solution.is_exact[block.columns]).any():
                 self._add_extremes(block.only(which), orders)

@@ -23,6 +23,7 @@ class Regrouping:
         self._names, self._rules, self._is_coarser = list(stored.leaves), rules, bool(coarser)
         singles = np.eye(len(self._names), dtype=bool)
         self._parts = _parts(stored, dict(zip(self._names, singles, strict=True)))
+        self._stored_parts = dict(self._parts)
         if coarser:
             self._parts |= _parts(coarser, self._joined(coarser, stored))
         self._held = self._held_by_side()
@@ -64,6 +65,9 @@ class Regrouping:
             )
         return self._parts[name]
 
+    def _is_renamed(self, name: str) -> bool:
+        return bool((self._stored_parts.get(name, self._parts[name]) != self._parts[name]).any())
+
     def _having(self, names: Iterable[str], wanted: Bools) -> set[str]:
         return {name for name in names if (self._parts[name] & wanted).any()}
 
@@ -82,9 +86,16 @@ class Regrouping:
         after = np.zeros((len(self._names),) * 2, dtype=bool)
         for name, names in self._rules.after.items():
             later = self._part(name, "[after]")
-            for earlier in (self._part(each, "[after]") for each in names):
-                # Groups that have since been joined obey a rule between them.
-                after |= np.outer(later, earlier & ~later if self._is_coarser else earlier)
+            for other in names:
+                earlier = self._part(other, "[after]")
+                # A stored rule may be between groups that have since been joined under one's name.
+                is_joined = any(self._is_renamed(each) for each in (name, other))
+                if (later & earlier).any() and not is_joined:
+                    raise InputError(
+                        f"{name!r} cannot come after {other!r}, since one holds the other. "
+                        "Drop that rule."
+                    )
+                after |= np.outer(later, earlier & ~later)
         after = transitive(after)
         if len(cyclic := np.flatnonzero(after.diagonal())):
             cycle = after[cyclic[0]] & after[:, cyclic[0]]

@@ -8,8 +8,12 @@ from scipy.optimize import linprog
 
 from shapmill.core.masks import words_from_ints
 from shapmill.core.outputs import Layout, Output
+from shapmill.estimators.bounds.known import Coalitions
 from shapmill.estimators.bounds.parsing import parse_assume
 from shapmill.estimators.bounds.table import bound_table
+from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.problems.comparisons import comparisons
+from shapmill.problems.spec import Spec
 
 LAYOUT = Layout((Output("y"),))
 
@@ -30,7 +34,14 @@ def bounds_of(levels, known, assume, **options):
 def bounds_at(masks, levels, n, assume, **options):
     values = np.array(levels, dtype=float).reshape(-1, 1)
     assumed = parse_assume(assume, names(n))
-    return bound_table(words_from_ints(masks, n), values, LAYOUT, assumed, **options)["y"]
+    return table_bounds(words_from_ints(masks, n), values, LAYOUT, assumed, **options)["y"]
+
+
+def table_bounds(masks, values, layout, assumed, **options):
+    """On the Shapley values of each column."""
+    [game] = comparisons(Spec.of_names(assumed.groups))
+    wanted = Wanted(Coalitions(masks, assumed.groups), game, game)
+    return bound_table(lambda _: wanted, values.T.__getitem__, layout, assumed, **options)
 
 
 def shapley_matrix(n):

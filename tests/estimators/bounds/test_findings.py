@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from estimators.bounds.games import bounds_at, bounds_of, members, names
+from estimators.bounds.games import bounds_at, bounds_of, members, names, table_bounds
 from shapmill.core.masks import words_from_ints
 from shapmill.core.outputs import Axis, Layout, Output
 from shapmill.estimators.bounds.parsing import parse_assume
 from shapmill.estimators.bounds.result import Bounds
-from shapmill.estimators.bounds.table import bound_table
+from shapmill.problems.orders import Orders
 from shapmill.tables.reading import read_table
 
 RISING = {"monotone": "increasing"}
@@ -24,7 +24,7 @@ def test_table_6_of_kwon_lee_and_pouliot():
     study = tomllib.loads((example / "study.toml").read_text())
     table = read_table(example / study["table"], list(study["groups"]))
     assumed = parse_assume(study["assume"], table.groups)
-    found = bound_table(table.masks, table.values, table.layout, assumed)
+    found = table_bounds(table.masks, table.values, table.layout, assumed)
     printed = json.loads(Path(__file__).with_name("table6.json").read_text())
     errors = [
         getattr(found[name], figure) - expected
@@ -125,7 +125,9 @@ def test_settled_signs_and_ranks_are_told():
     ],
 )
 def test_stopping_rules(limits, ranked, tolerance):
-    bounds = Bounds(np.array(limits, dtype=float), total=np.array(np.nan))
+    bounds = Bounds(
+        np.array(limits, dtype=float), Orders.among(len(limits)).hierarchy, total=np.array(np.nan)
+    )
     assert bounds.ranking_settled == ranked
     assert bounds.narrower_than(min(tolerance * 1.01, 1e300)) == (tolerance < np.inf)
     assert not bounds.narrower_than(min(tolerance * 0.99, 1e300) - 1e-9)
@@ -135,7 +137,7 @@ def test_cells_and_outputs_are_bounded_apart():
     layout = Layout((Output("a"), Output("b", (Axis("year", (1, 2, 3)),))))
     values = np.array([[0, 0, 0, 0], [1, np.nan, -1, -1], [4, 2, 2, -3]], dtype=float)
     assume = RISING | {"outputs": {"b[3]": {"monotone": "decreasing"}}}
-    found = bound_table(words_from_ints([0, 1, 3], 2), values, layout, parse_assume(assume, "pq"))
+    found = table_bounds(words_from_ints([0, 1, 3], 2), values, layout, parse_assume(assume, "pq"))
     assert found["a"].limits.tolist() == [[0.5, 2.5], [1.5, 3.5]]
     np.testing.assert_equal(found["b"].limits[0].T, [[0, 2], [np.nan] * 2, [-2, -0.5]])
     np.testing.assert_allclose(found["b"].min_norm[0], [1, np.nan, -1.5], atol=1e-6)
@@ -160,20 +162,19 @@ def test_outer_bounds_at_any_size(n):
 
 
 def test_without_time_for_a_solver_the_bounds_still_come():
-    bounds = bounds_at([0, 7], [0, 3], 3, RISING | {"shape": "submodular"}, seconds=0)
+    bounds = bounds_at([0, 7], [0, 3], 3, RISING | {"shape": "submodular"}, work=0)
     assert bounds.limits.tolist() == [[0, 3]] * 3
     assert (bounds.sharp, bounds.min_norm) == (False, None)
-    assert "outer bounds, because the solver ran out of time" in " ".join(bounds.notes)
+    assert "outer bounds, because the linear programmes would take too long" in " ".join(
+        bounds.notes
+    )
 
 
 def test_the_closed_form_loads_no_solver():
     code = f"""
-import sys, numpy as np
-from shapmill.core.outputs import Layout, Output
-from shapmill.estimators.bounds import narrowing, parsing, table
-assumed = parsing.parse_assume({RISING | {"constraints": ["g(x0) <= 1"]}}, {names(2)})
-masks, values = np.array([[0], [3]], dtype=np.uint64), np.array([[0.0], [2.0]])
-table.bound_table(masks, values, Layout((Output("y"),)), assumed, min_norm=False)
+import sys, numpy as np, shapmill
+assume = {RISING | {"constraints": ["g(x0) <= 1"]}}
+str(shapmill.decompose([0, np.nan, np.nan, 2], {names(2)}, assume, estimate=False))
 sys.exit("scipy" in sys.modules or "cvxpy" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from estimators.bounds.games import LAYOUT, bounds_at, members, names
-from shapmill.core.masks import words_from_ints
-from shapmill.estimators.bounds.narrowing import NarrowingDesign, worth_most
+from shapmill.estimators.bounds.narrowing import NarrowingDesign
 from shapmill.estimators.bounds.parsing import parse_assume
+from shapmill.problems.orders import Orders
 
 RISING = {"monotone": "increasing"}
 
@@ -13,8 +13,14 @@ def assumptions(n, assume=RISING):
     return parse_assume(assume, names(n)).for_columns(LAYOUT)
 
 
+def worth_most(masks, levels, n, count):
+    design = NarrowingDesign(Orders.among(n), lambda: assumptions(n))
+    design.tell(masks, levels)
+    return design.ask(count)
+
+
 def order_of(levels, n, assume=RISING):
-    design, order = NarrowingDesign(n, lambda: assumptions(n, assume)), []
+    design, order = NarrowingDesign(Orders.among(n), lambda: assumptions(n, assume)), []
     while masks := design.ask(2):
         design.tell(masks, levels[masks, None])
         order += masks
@@ -25,7 +31,7 @@ def order_of(levels, n, assume=RISING):
 @pytest.mark.parametrize("n", [1, 2, 7])
 def test_every_coalition_is_asked_once_whatever_the_order_of_results(n, assume):
     random = np.random.default_rng(n)
-    design = NarrowingDesign(n, lambda: assumptions(n, assume))
+    design = NarrowingDesign(Orders.among(n), lambda: assumptions(n, assume))
     stored = [1] if n > 1 else []
     design.tell(stored, np.ones((len(stored), 1)))
     asked, in_flight = [], []
@@ -61,12 +67,12 @@ def test_the_order_does_not_depend_on_the_units():
 
 
 def test_a_coalition_that_is_pinned_down_is_worth_least():
-    masks, levels = words_from_ints([0, 3, 7], 3), np.array([[0.0], [0.0], [1.0]])
-    assert worth_most(masks, levels, 3, assumptions(3), 9) == [4, 5, 6, 1, 2]
+    masks, levels = [0, 3, 7], np.array([[0.0], [0.0], [1.0]])
+    assert worth_most(masks, levels, 3, 9) == [4, 5, 6, 1, 2]
 
 
 def test_many_groups_go_from_the_outside_in():
     everyone = 2**500 - 1
-    masks = words_from_ints([0, 1], 500)
-    wanted = worth_most(masks, np.zeros((2, 1)), 500, assumptions(500), 3)
+    masks = [0, 1]
+    wanted = worth_most(masks, np.zeros((2, 1)), 500, 3)
     assert wanted == [everyone, everyone - 1, 2]

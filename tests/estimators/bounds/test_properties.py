@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from estimators.bounds.games import bounds_of, least, linear_programme, random_case, shapley_matrix
-from shapmill.estimators.bounds import column, known
+from shapmill.estimators.bounds import allowance, known
 
 KINDS = ["steps", "single", "general", "shape"]
 UNITS = [(1.0, 0.0), (1e-9, 0.0), (1e9, 0.0), (1.0, 1e9)]
@@ -75,8 +75,8 @@ def test_infeasible_exactly_when_the_linear_programme_is(seed, kind):
 def test_outer_bounds_contain_the_sharp_ones(kind, listed, monkeypatch):
     cases = [random_case(seed, kind) for seed in range(300, 325)]
     sharp = [bounds_of(*case, min_norm=False) for case in cases]
-    monkeypatch.setattr(column, "MAX_MISSING", 0)
-    monkeypatch.setattr(column, "MAX_MISSING_UNDER_SHAPE", 0)
+    monkeypatch.setattr(allowance, "MOST_MISSING", 0)
+    monkeypatch.setattr(allowance, "MOST_MISSING_UNDER_SHAPE", 0)
     monkeypatch.setattr(known.Coalitions, "listable", listed)
     for case, inner in zip(cases, sharp, strict=True):
         outer = bounds_of(*case, min_norm=False)

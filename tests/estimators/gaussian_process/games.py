@@ -5,6 +5,7 @@ import numpy as np
 from shapmill.core.masks import members_from_ints
 from shapmill.estimators.gaussian_process.design import SurrogateDesign
 from shapmill.estimators.gaussian_process.estimate import estimate
+from shapmill.problems.orders import Orders
 
 
 def everyone(n_groups):
@@ -24,7 +25,7 @@ def smooth(n_groups, seed=0):
 
 def run(play, n_groups, budget, seed=0, design=None):
     """The masks in the order asked, one at a time."""
-    design, masks = design or SurrogateDesign(n_groups, seed), []
+    design, masks = design or SurrogateDesign(Orders.among(n_groups), seed), []
     while len(masks) < budget and (asked := design.ask(1)):
         design.tell(asked, play(members_from_ints(asked, n_groups)).reshape(1, -1))
         masks += asked

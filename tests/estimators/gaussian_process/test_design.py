@@ -13,8 +13,9 @@ from shapmill.core.errors import InputError
 from shapmill.core.masks import members_from_ints
 from shapmill.estimators.gaussian_process.budget import least_budget
 from shapmill.estimators.gaussian_process.design import SurrogateDesign
-from shapmill.games.shapley import shapley_values
+from shapmill.problems.orders import Orders
 from shapmill_simulators.games.voting import WeightedVoting
+from support.shapley import shapley_values
 
 
 def failing_with_0_and_1(members):
@@ -22,7 +23,7 @@ def failing_with_0_and_1(members):
 
 
 def told(masks, play, n_groups, seed=0):
-    design = SurrogateDesign(n_groups, seed)
+    design = SurrogateDesign(Orders.among(n_groups), seed)
     design.tell(masks, play(members_from_ints(masks, n_groups))[:, None])
     return design
 
@@ -41,11 +42,11 @@ def test_endpoints_come_first_and_every_coalition_once(n_groups, game):
 
 
 def test_it_keeps_giving_work_while_nothing_has_finished():
-    assert sorted(SurrogateDesign(13, 0).ask(10_000)) == list(range(2**13))
+    assert sorted(SurrogateDesign(Orders.among(13), 0).ask(10_000)) == list(range(2**13))
 
 
 def test_results_may_arrive_late_and_out_of_order():
-    rng, play, design = np.random.default_rng(0), smooth(9), SurrogateDesign(9, 0)
+    rng, play, design = np.random.default_rng(0), smooth(9), SurrogateDesign(Orders.among(9), 0)
     running, finished = design.ask(40), []
     while running:
         finished.append(running.pop(rng.integers(len(running))))
@@ -104,13 +105,15 @@ def test_it_looks_near_a_threshold():
 
 
 def test_a_failure_may_be_told_before_the_outputs_are_known():
-    design = SurrogateDesign(6, 0)
+    design = SurrogateDesign(Orders.among(6), 0)
     design.tell([5], np.empty((1, 0)))
     masks = run(lambda members: np.c_[smooth(6)(members), members[:, 0]], 6, 64, design=design)
     assert sorted([*masks, 5]) == list(range(64))
 
 
 def test_it_takes_500_groups_and_refuses_more():
-    assert len(set(SurrogateDesign(500, 0).ask(least_budget(500)))) == 1004
-    with pytest.raises(InputError, match="500 groups, and this study has 501"):
-        SurrogateDesign(501, 0)
+    assert (
+        len(set(SurrogateDesign(Orders.among(500), 0).ask(least_budget(Orders.among(500))))) == 1004
+    )
+    with pytest.raises(InputError, match="501 groups, and the limit is 500"):
+        SurrogateDesign(Orders.among(501), 0)

@@ -2,14 +2,19 @@ import numpy as np
 import pytest
 
 from estimators.gaussian_process.games import designed, estimate_one, everyone, smooth
+from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.reducer import reduce_study
+from shapmill.core.masks import ints_from_members
+from shapmill.core.outputs import Layout, Output
+from shapmill.core.table import Table
+from shapmill.core.tasks import Rows, Tasks
 from shapmill.estimators.gaussian_process.diagnostics import (
-    convergence,
     interchangeable_groups,
     null_groups,
-    unseen_regions,
 )
-from shapmill.estimators.gaussian_process.estimate import estimate
-from shapmill.games.shapley import shapley_values
+from shapmill.games.regions import unseen_regions
+from shapmill.problems.spec import Spec
+from support.shapley import shapley_values
 
 
 def structured(members):
@@ -58,9 +63,16 @@ def test_regions_are_named_and_scattered_failures_are_not(fails, phrases):
 
 def test_the_trace_narrows_towards_the_final_estimate():
     members = designed(smooth(10), 10, 128)
-    levels = smooth(10)(members)[None, :, None]
-    final = estimate(members, levels)
-    trace = convergence(members, levels, final)
+    table = Table.of(
+        Rows.returned(
+            Tasks.crossing(ints_from_members(members), [0], 10), smooth(10)(members)[:, None]
+        ),
+        Layout((Output("y"),)),
+    )
+    [found] = (
+        reduce_study(table, Analysis(Spec.of_names(list("ABCDEFGHIJ")))).in_detail().attributions
+    )
+    trace = found.convergence
     assert trace.simulations.tolist() == [32, 64, 128]
-    np.testing.assert_array_equal(trace.value[-1], final.value)
-    assert np.all(np.diff(trace.half_width.mean(axis=(1, 2))) < 0)
+    np.testing.assert_array_equal(trace.value[-1], found.value)
+    assert np.all(np.diff(trace.half_width.mean(axis=1)) < 0)

@@ -10,9 +10,10 @@ from estimators.gaussian_process.games import (
 )
 from shapmill.estimators.gaussian_process.budget import least_budget
 from shapmill.estimators.gaussian_process.estimate import estimate
-from shapmill.estimators.gaussian_process.stopping import next_checkpoint, within_tolerance
-from shapmill.games.shapley import shapley_values
+from shapmill.plans.goal import are_within, next_checkpoint
+from shapmill.problems.orders import Orders
 from shapmill_simulators.games.catalogue import random_games
+from support.shapley import shapley_values
 
 N = 10
 PLAY = smooth(N)
@@ -48,7 +49,7 @@ def test_the_order_of_the_rows_does_not_matter(members):
 @pytest.mark.parametrize("n_groups", [1, 2, 3, 4, 12])
 def test_the_least_budget_gives_intervals(n_groups):
     play = smooth(n_groups)
-    members = designed(play, n_groups, least_budget(n_groups))
+    members = designed(play, n_groups, least_budget(Orders.among(n_groups)))
     values, half_widths = estimate_one(members, play(members))
     assert np.all(np.abs(values - shapley_values(play(everyone(n_groups)))) <= half_widths + 1e-12)
 
@@ -173,6 +174,10 @@ def test_a_threshold_is_found_among_many_groups():
     members = designed(game.levels, 30, 480)
     values, _ = estimate_one(members, game.levels(members), quick=True)
     assert relative_error(values, game.shapley_values()) < 0.25
+
+
+def within_tolerance(found, tolerance):
+    return are_within(found.half_width, tolerance * np.abs(found.value).sum(axis=0))
 
 
 def stopped(play, n_groups, tolerance):

@@ -9,7 +9,8 @@ import pytest
 from shapmill.core.tasks import Tasks
 from shapmill.execution.verification.sample import Known
 from shapmill.execution.verification.suspects import suspects
-from shapmill.plans.listed import by_shapley_weight
+from shapmill.games.listing import needed_coalitions
+from shapmill.problems.orders import Orders
 from shapmill.simulators.isolation.measures import CHANGED, USED
 
 
@@ -19,7 +20,7 @@ def level(mask):
 
 def cached_on_disk(rng, n, most_fillers):
     """Rows of a simulator whose cache is keyed by one group, and forgets another."""
-    order = by_shapley_weight(n)[:, 0].tolist()
+    order = needed_coalitions(Orders.among(n))[:, 0].tolist()
     for at in range(len(order) - 1):
         if rng.random() < 0.3:
             order[at : at + 2] = order[at + 1], order[at]
