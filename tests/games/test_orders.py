@@ -151,7 +151,8 @@ def test_a_missing_level_spoils_only_its_own_nest_and_column():
 
 def test_a_large_offset_costs_no_digits_and_a_null_member_gets_exactly_zero():
     six_b_c_d = 1e9 + np.where(np.arange(16) >= 0b1110, 6.0, 0.0)
-    assert of(values_over(orders_of(((0, 1, 2), 3))), six_b_c_d).tolist() == [3, 0, 1.5, 1.5, 3]
+    values = of(values_over(orders_of(((0, 1, 2), 3))), six_b_c_d)
+    assert values.tolist() == [3, 0, 1.5, 1.5, 3]
 
 
 def test_masks_wider_than_a_word():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+import shapmill
 from reports import examples
 from reports.examples import attribution, result
 from shapmill.core.decomposition import Group
@@ -265,8 +266,11 @@ def test_light_reports_load_no_heavy_library():
     assert not {"matplotlib", "pandas", "xarray", "scipy", "cvxpy", "jinja2"} & set(loaded)
 
 
-def test_detail_says_why_nested_groups_have_no_other_measures():
-    reason = "Nested groups have no other measures"
-    assert reason in examples.nested().render("text", detail=True)
-    assert reason not in examples.nested().render("text")
+def test_detail_says_why_there_are_no_interactions():
+    reason, ordered = (
+        "There are no interactions",
+        shapmill.decompose([0, 1, 2, 4], ["A", "B"], order=["B", "A"]),
+    )
+    assert reason in ordered.render("text", detail=True)
+    assert reason not in ordered.render("text")
     assert reason not in examples.exact().render("text", detail=True)

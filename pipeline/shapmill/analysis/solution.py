@@ -17,7 +17,7 @@ class Solution:
     An array takes no room until it has a number, so a large output pays only for what it has.
     """
 
-    def __init__(self, layout: Layout, n_rows: int) -> None:
+    def __init__(self, layout: Layout, n_rows: int, n_simulations: int) -> None:
         self.layout, self._starts = layout, [span.start for span in layout.columns.values()]
         self.arrays = {o.name: {"value": blank(n_rows, o.size)} for o in layout.outputs}
         self.bounds: dict[str, Bounds] = {}
@@ -25,7 +25,9 @@ class Solution:
         self.is_masked: Bools = np.zeros(layout.width, np.bool_)  # it never has a number
         self.is_blocked: Bools = np.zeros(layout.width, np.bool_)  # no order is feasible
         # By column: the coalitions that returned NaN, and the draws of the parameters with a value.
-        self.undefined, self.draws_used = np.zeros((2, layout.width), np.int32)
+        self.undefined, self.draws_used = np.zeros(
+            (2, layout.width), np.min_scalar_type(n_simulations)
+        )
         self.convergence: Convergence | None = None
         self.notes: list[str] = []
 

@@ -34,20 +34,21 @@ Kind = Callable[[Orders], Weights]
 
 def solve(games: list[Game], analysis: Analysis, scope: Scope) -> list[Solution]:
     """One for each game, and if they form a chain, one more for their sum."""
-    table, n_rows = games[0].table, len(analysis.grouping.groups)
-    chained, *solutions = (Solution(table.layout, n_rows) for _ in range(1 + len(games)))
+    table = games[0].table
+    new = partial(Solution, table.layout, len(analysis.grouping.groups), len(table.status))
+    solutions, chained = [new() for _ in games], new() if analysis.is_chain else None
     solvers = [_Solver(*each, analysis, scope) for each in zip(games, solutions, strict=True)]
     for columns in table.column_blocks():
         if solvers[0].is_shown[columns].any():
             links = [solver.solve(solver.game.block(columns)) for solver in solvers]
-            if analysis.is_chain:
+            if chained:
                 add_links(chained, links)
     for game, solution in zip(games, solutions, strict=True):
         _forgive_masked_cells(solution)
         add_bounds(solution, game, analysis, scope)
-    if analysis.is_chain:
+    if chained:
         add_up(chained, solutions)
-    return solutions + [chained] * analysis.is_chain
+    return [*solutions, chained] if chained else solutions
 
 
 def add_detail(game: Game, solution: Solution, analysis: Analysis, scope: Scope) -> None:

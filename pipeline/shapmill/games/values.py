@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shapmill.core.arrays import Floats, Ints, Words
 from shapmill.core.errors import InputError
@@ -123,10 +124,7 @@ def coalitions_along(positions: Ints) -> Words:
 
 
 def _weighted_steps(orders: Orders) -> tuple[Words, Ints, Steps]:
-    """The coalitions that have weight; and every step among them, with its innermost group.
-
-    The counts a and b are scaled at each size, where they would otherwise overflow.
-    """
+    """The coalitions that have weight; and every step among them, with its innermost group."""
     singles = words_from_members(np.eye(orders.n_groups, dtype=np.bool_))
     layers, arrivals, moves = [np.zeros_like(singles[:1])], [np.ones(1)], []
     arrivals[0] *= orders.admits(layers[0])
@@ -135,14 +133,14 @@ def _weighted_steps(orders: Orders) -> tuple[Words, Ints, Steps]:
         first, after = distinct_rows(reached := layers[-1][before] | singles[groups])
         layers.append(reached[first])
         count = np.bincount(after, arrivals[-1][before]) * orders.admits(layers[-1])
-        arrivals.append(count / (count.sum() or 1))
+        arrivals.append(_scaled(count))
         moves.append((groups, before, after))
 
     offsets, onward, found = np.cumsum([0, *map(len, layers)]), np.ones(1), []
     for size, (groups, before, after) in reversed(list(enumerate(moves))):
         weights = arrivals[size][before] * onward[after] * (arrivals[size + 1][after] > 0)
-        onward = np.asarray(np.bincount(before, onward[after] * (weights > 0)), dtype=float)
-        onward, weights = (each / (each.sum() or 1) for each in (onward, weights))
+        onward = _scaled(np.bincount(before, onward[after] * (weights > 0)))
+        weights /= weights.sum() or 1
         parts = groups, before + offsets[size], after + offsets[size + 1], weights
         found.append([part[weights > 0] for part in parts])
     groups, before, after, weights = map(np.concatenate, zip(*found, strict=True))
@@ -150,6 +148,11 @@ def _weighted_steps(orders: Orders) -> tuple[Words, Ints, Steps]:
     is_used[before] = is_used[after] = True
     places = is_used.cumsum() - 1
     return np.concatenate(layers)[is_used], groups, Steps(places[before], places[after], weights)
+
+
+def _scaled(counts: ArrayLike) -> Floats:
+    """By a power of two, so that counts neither overflow nor lose a digit."""
+    return np.asarray(np.ldexp(counts, -np.frexp(np.max(counts))[1]))
 
 
 def _in_one_go(members: list[Steps], mask: Words, coalitions: Words) -> Steps:
