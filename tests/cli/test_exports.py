@@ -216,7 +216,7 @@ def test_a_seed_counts_where_the_simulator_takes_one(tmp_path, copy):
     with pytest.raises(sm.InputError, match="the seed is 8 there and 7 here"):
         import_table(eight, copy)
     with pytest.raises(sm.InputError, match="the seed was 7 and is now 0"):
-        study(noisy).run(copy, workers=0)
+        study(noisy).run(copy, workers=0, seed=0)
     study().run(tmp_path / "0.zarr", workers=0)
     assert (
         import_table(run_and_export(study(), tmp_path / "9.zarr", seed=9), tmp_path / "0.zarr") == 0

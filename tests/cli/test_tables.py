@@ -6,6 +6,7 @@ import pytest
 
 import shapmill as sm
 from shapmill.api.exporting import export_table
+from shapmill.api.options import Options
 from shapmill.api.suggesting import next_coalitions
 from shapmill.api.tables import import_table
 from shapmill.core.errors import InputError
@@ -77,10 +78,10 @@ def test_a_blank_is_suggested_and_then_filled(add, store, tmp_path):
     add("A,B,y,z\n0,0,1,0\n1,0,2,\n0,1,,1\n1,1,7,6\n")
     assert shapmill("next", store).stdout == "A (lacks z)\nB (lacks y)\n"
     assert add("A,B,z\n1,0,5\n") == 1
-    assert [each.coalition for each in next_coalitions(store, 9)] == ["B"]
+    assert [each.coalition for each in next_coalitions(store, 9, Options())] == ["B"]
     with pytest.raises(InputError, match=r"z is 5\.0 in one and 6\.0"):
         add("A,B,z\n1,0,6\n")
-    assert (add(FULL), add(FULL), next_coalitions(store, 9)) == (1, 0, [])
+    assert (add(FULL), add(FULL), next_coalitions(store, 9, Options())) == (1, 0, [])
     report = sm.report(store).to_dict()
     assert [*values(report, "y"), *values(report, "z")] == pytest.approx([2, 4, 5, 1])
     assert report["simulations"] == export_table(store, tmp_path / "out.csv") == 4
@@ -88,7 +89,7 @@ def test_a_blank_is_suggested_and_then_filled(add, store, tmp_path):
 
 def test_a_simulators_nan_is_not_suggested(store):
     sm.Study(lambda p: [1, float("nan")][p["A"]], {"A": 0}, {"A": 1}).run(store, workers=0)
-    assert next_coalitions(store, 9) == []
+    assert next_coalitions(store, 9, Options()) == []
 
 
 def interacting(p):

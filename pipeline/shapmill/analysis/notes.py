@@ -84,7 +84,7 @@ def _on_values(game: Game, solution: Solution, analysis: Analysis, name: str) ->
     if not value.any() and np.isnan(widths).any():
         yield "It has not changed in any simulation, so there is no scale for an interval."
     elif np.isnan(value).any() and not widths.any(where=~np.isnan(value)):
-        yield "The values that are given are exact. The others need more coalitions."
+        yield "The values that are given are exact. The others need coalitions that are missing."
     else:
         yield from _on_gaps(game, solution, analysis, columns)
         if is_diagnosed:

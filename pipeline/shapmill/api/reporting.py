@@ -119,7 +119,9 @@ def read(store: str | os.PathLike[str]) -> Snapshot:
     return read_store(Path(store).expanduser().absolute())
 
 
-def result_of(manifest: Manifest, table: Table, store: str | os.PathLike[str] | None) -> Result:
+def result_of(
+    manifest: Manifest, table: Table, store: str | os.PathLike[str] | None = None
+) -> Result:
     scope = Scope(store=None if store is None else os.fspath(store))
     return Result(decomposition_of(manifest, table, Options(), scope))
 

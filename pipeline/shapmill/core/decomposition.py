@@ -10,6 +10,7 @@ from shapmill.core.tasks import Failure
 
 Standing = Literal["exact", "partial", "infeasible"]
 
+STORE = "STORE"
 MOST_SUGGESTED = 10_000  # cells or labels, among which a mistyped one is looked for
 
 
@@ -84,6 +85,7 @@ class Decomposition:
     has_rules: bool = False  # which restrict those orders beyond keeping nests together
     chained: tuple[Attribution, ...] = ()  # the sums over consecutive comparisons
     lead: str = ""  # where failures follow a pattern: how to get a report that avoids them
+    store: str | None = None  # its path, which only the terminal shows in the place of STORE
     # Gives the attributions with their other measures, interactions and convergence.
     add_detail: Callable[[], Iterable[Attribution]] | None = field(default=None, compare=False)
 

@@ -16,7 +16,7 @@ class Rules:
     """Names are of groups at any depth. A nest's name stands for all its members."""
 
     after: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    order: Sequence[str] = ()
+    order: Sequence[str] = field(default_factory=list)
     hold: Mapping[str, str] = field(default_factory=dict)
     feasible_orders: bool = False
 

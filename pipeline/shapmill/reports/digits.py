@@ -91,6 +91,8 @@ class Digits:
     def interval(self, low: float, high: float) -> str:
         if math.isnan(low) and math.isnan(high):
             return MISSING
+        if low == high:  # an exact figure among estimates, which rounding outward would blur
+            return f"[{self.number(low)}, {self.number(high)}]"
         return f"[{self.lower(low)}, {self.upper(high)}]"
 
     def _end(self, value: float, rounding: str) -> str:

@@ -1,10 +1,11 @@
 """The object that users get back. Each format's libraries load when it is first asked for."""
 
+import shlex
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from shapmill.core.decomposition import Decomposition
+from shapmill.core.decomposition import STORE, Decomposition
 from shapmill.core.errors import InputError, suggest
 from shapmill.reports.latex import as_latex
 from shapmill.reports.markdown import as_markdown
@@ -82,8 +83,11 @@ class Result:
         chosen = self._chosen(output, detail or format in ("json", "csv"))
         if format in ("json", "csv"):
             return as_json(chosen) if format == "json" else as_csv(chosen)
-        write = as_markdown if format == "markdown" else as_plain_text
-        return write(chosen.lead, tables_of(chosen, detail=detail), closing(chosen))
+        parts = tables_of(chosen, detail=detail), closing(chosen)
+        if format == "markdown":
+            return as_markdown(chosen.lead, *parts)
+        path = shlex.quote(chosen.store or STORE)
+        return as_plain_text(chosen.lead.replace(f"report {STORE}", f"report {path}"), *parts)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report as dicts and lists, with None for what is unknown or unbounded."""
