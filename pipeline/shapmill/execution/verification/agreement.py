@@ -28,6 +28,7 @@ class Agreement(NamedTuple):
     is_felt: Bools  # it agrees, but the gap could show in a table
     resolves: Bools  # it agrees, and varies by far more than the gap
     is_residual: Bools  # its gap is tiny, but so is its spread
+    is_near_miss: Bools  # it agrees only for its spread, as two random draws may by chance
 
 
 def are_same(one: Floats, other: Floats) -> Bools:
@@ -51,7 +52,10 @@ def agreement(one: Floats, other: Floats, results: Iterable[Floats]) -> Agreemen
     is_constant = resolves.any() & (gaps <= _CONSTANT * level)
     agrees = is_small | is_rounding | is_constant
     is_felt = agrees & ~is_rounding & (gaps > _UNSEEN * spread)
-    return Agreement(gaps, ~(agrees | is_minor), is_felt, resolves, ~agrees & is_minor)
+    is_near_miss = resolves & (gaps > _CONSTANT * np.maximum(level, 1))
+    return Agreement(
+        gaps, ~(agrees | is_minor), is_felt, resolves, ~agrees & is_minor, is_near_miss
+    )
 
 
 def _level_and_spread(results: Iterable[Floats], width: int) -> tuple[Floats, Floats]:

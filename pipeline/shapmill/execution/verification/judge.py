@@ -12,7 +12,10 @@ from shapmill.execution.verification.doubt import HasChanged, Randomness
 from shapmill.execution.verification.probes import Probe
 from shapmill.execution.verification.reruns import Rerun, Reruns
 from shapmill.simulators.caller import Job
+from shapmill.simulators.observation.observations import DRAWS
 from shapmill.store.manifest import Verification
+
+_TRIES_AFTER_A_NEAR_MISS = 2
 
 
 class Judge:
@@ -22,6 +25,7 @@ class Judge:
         self.complaint: Randomness | None = None  # of outputs that had to be left out
         self._job, self._reruns, self._recorder = job, reruns, recorder
         self._leaves_trace, self._runs_before = leaves_trace, self.record.runs
+        self._tries_left = _TRIES_AFTER_A_NEAR_MISS
 
     @property
     def record(self) -> Verification:
@@ -70,6 +74,8 @@ class Judge:
         reruns, recorder = self._reruns, self._recorder
         self._note_small_gaps(found := reruns.compare(rerun.row.values, rerun.values))
         if set(reruns.outputs(found.differs)) <= set(self.record.unrepeatable):
+            if found.is_near_miss.any() and DRAWS in recorder.evidence.seen.habits:
+                self._try_again(rerun)
             return
         peers = reruns.peers(rerun.row)
         doubt = Diagnosis(reruns, recorder.evidence, peers, recorder.manifest.takes_seed).of(rerun)
@@ -81,6 +87,15 @@ class Judge:
             self.complaint = self.complaint if doubt.are_diagnostics else doubt
         else:
             raise doubt
+
+    def _try_again(self, rerun: Rerun) -> None:
+        """With noise of 1%, one rerun in fifty lands close enough to pass for a solver's."""
+        while self._tries_left and self.can_compare:
+            self._tries_left -= 1
+            [again] = self._reruns.run([Probe(rerun.row)], scramble=True)
+            self._note_trace()
+            if not again.failure:
+                self._judge(again)
 
     def _note_small_gaps(self, found: Agreement) -> None:
         columns, gaps = self._reruns.layout.columns, dict(self.record.gaps)
