@@ -1,17 +1,21 @@
 """Impure simulators of a + 2b + 3c + 4d, whose Shapley values are 1, 2, 3 and 4."""
 
+import os
+import re
 import sys
 import textwrap
 from typing import NamedTuple
 
+import pytest
+
 import shapmill as sm
+from support.studies import values
 
 TRUTH = [1, 2, 3, 4]
 SETS = "[baseline]\na = 0\nb = 0\nc = 0\nd = 0\n[counterfactual]\na = 1\nb = 1\nc = 1\nd = 1\n"
 PREAMBLE = """\
 import ctypes, functools, json, os, pickle, random, subprocess, sys, time
 from pathlib import Path
-import numpy as np
 def pure(p): return p["a"] + 2 * p["b"] + 3 * p["c"] + 4 * p["d"]
 """
 # As a program, so that every function is also a command.
@@ -30,6 +34,7 @@ def model(code, stop=None):
     return Model(textwrap.dedent(code), stop)
 
 
+# A call of over 0.02 s is slow: what it has cached is not thrown away without a test.
 STATE = {
     "policy updated in place": model("""
         POLICY = {"a": 0, "b": 0}
@@ -90,20 +95,20 @@ STATE = {
         CACHE = {}
         def simulate(p):
             if (key := (p["b"], p["c"])) not in CACHE:
-                time.sleep(0.1)
+                time.sleep(0.03)
                 CACHE[key] = 2 * p["b"] + 3 * p["c"] + 4 * p["d"]
             return p["a"] + CACHE[key]"""),
     "narrow key whose group acts elsewhere too": model("""
         CACHE = {}
         def simulate(p):
             if p["d"] not in CACHE:
-                time.sleep(0.1)
+                time.sleep(0.03)
                 CACHE[p["d"]] = 4 * p["d"] + p["b"]
             return p["a"] + p["b"] + 3 * p["c"] + CACHE[p["d"]]"""),
     "cached function that reads a global": model("""
         @functools.cache
         def solve(a):
-            time.sleep(0.1)
+            time.sleep(0.03)
             return a + 3 * C
         def simulate(p):
             global C
@@ -114,7 +119,7 @@ STATE = {
         def simulate(p):
             global MODEL
             if MODEL is None:
-                time.sleep(0.1)
+                time.sleep(0.03)
                 MODEL = {"d": p["d"]}
             return pure(p | MODEL)"""),
     "cache hidden in a library": model("""
@@ -217,8 +222,43 @@ IMPURE = STATE | FILES | RANDOM
 
 def study_of(folder, code, as_command=False, keys=""):
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "model.py").write_text(PREAMBLE + textwrap.dedent(code) + MAIN)
+    numpy = "import numpy as np\n" * ("np." in code)  # which would be most of a command's time
+    (folder / "model.py").write_text(PREAMBLE + numpy + textwrap.dedent(code) + MAIN)
     command = f'command = ["{sys.executable}", "model.py", "{{params}}", "{{outputs}}"]'
     source = command if as_command else 'function = "model.py:simulate"'
     (folder / "study.toml").write_text(f"[simulator]\n{source}\n{keys}\n{SETS}")
     return sm.Study.from_file(folder / "study.toml")
+
+
+def in_each_way(models):
+    """A command is slow to start, and the same for all that is in memory, so it gets a share.
+
+    SHAPMILL_EVERY_WAY=1 runs each model in every way.
+    """
+    cases = [
+        pytest.param(name, as_command, workers, id=f"{name}, {source} on {workers}")
+        for number, name in enumerate(IMPURE)
+        for as_command, source in ((False, "function"), (True, "command"))
+        for workers in (1, 2)
+        if name in models
+        if not as_command
+        or (name in FILES and workers == 2)
+        or number % 6 == workers
+        or os.environ.get("SHAPMILL_EVERY_WAY")
+    ]
+    return pytest.mark.parametrize(("name", "as_command", "workers"), cases)
+
+
+def assert_right_or_stopped(folder, name, as_command, workers):
+    (code, stop), store = IMPURE[name], folder / "study.zarr"
+    if workers == 1:  # the longer pauses are for two workers to meet in
+        code = re.sub(r"(sleep[( ])0\.[13]\b", r"\g<1>0.03", code)
+    study = study_of(folder / "study", code, as_command)
+    if name in RANDOM or (stop and workers == 2 and as_command == ("outside" in name)):
+        with pytest.raises(sm.RunError, match=stop):
+            study.run(store, workers=workers)
+        report = sm.report(store)
+        assert report.simulations == 0 and stop in report.to_dict()["notes"][-1], report
+    else:
+        for found in (values(study.run(store, workers=workers)), values(sm.report(store))):
+            assert found == pytest.approx(TRUTH), found
