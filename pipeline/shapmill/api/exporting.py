@@ -69,6 +69,7 @@ def _beyond_a_table(analysis: Analysis) -> list[str]:
         "nested groups": analysis.grouping.is_nested,
         "parameter draws": analysis.spec.n_parameter_draws,
         "assumptions": analysis.assume,
+        "rules on orders": analysis.rules,
         "derived outputs": analysis.derive,
     }
     return [name for name, is_used in features.items() if is_used]

@@ -52,7 +52,7 @@ def add_table(
     if not spec.baseline:
         spec = replace(spec, imported=origin.parameters)
     if found.layout.outputs:
-        analysis.assumptions(found.layout)
+        analysis.check_outputs(found.layout)
     found, labels = _renumbered(found, replicate_labels(stored), spec)
     spec = replace(spec, replicates=max(spec.replicates, len(labels)))
     settings = settings_of(analysis) | {_LABELS: labels}

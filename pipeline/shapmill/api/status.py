@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from shapmill.api.kinds import mixer_of
+from shapmill.analysis.remedies import remedies
+from shapmill.api.kinds import STUDY, analysis_of, mixer_of
 from shapmill.api.reporting import damage_notes, failed_simulations
 from shapmill.core.decomposition import FailedSimulation
 from shapmill.core.encoding import decode
@@ -58,7 +59,22 @@ def failure_lines(store: Path, snapshot: Snapshot, show_all: bool) -> Iterator[s
         yield textwrap.indent(
             f"{describe(first.failure)}\nParameters:\n  {', '.join(values)}", "  "
         )
-    yield f"\n`shapmill replay {store} COALITION` runs one here; `run --retry-failed` reruns all."
+    yield f"\n`shapmill replay {store} COALITION` runs one here{_way_on(store, snapshot)}"
+
+
+def _way_on(store: Path, snapshot: Snapshot) -> str:
+    """No retry of what will fail again, or of what the values do not need."""
+    if snapshot.manifest.kind == STUDY:
+        table, analysis = snapshot.table, analysis_of(snapshot.manifest)
+        games = analysis.games(table)
+        if lead := remedies(table, games, analysis, str(store)):
+            return f".\n\n{lead}"
+        needs = (
+            each.on_orders(table.tasks.masks[table.failed])[0] for each in analysis.comparisons
+        )
+        if analysis.rules.feasible_orders or not any(map(len, needs)):
+            return "."
+    return "; `run --retry-failed` reruns all."
 
 
 def _name(failed: FailedSimulation) -> str:

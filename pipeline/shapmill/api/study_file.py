@@ -6,10 +6,12 @@ from typing import Any
 from shapmill.api import simulators
 from shapmill.core import checks
 from shapmill.core.errors import InputError
+from shapmill.problems import rules
 
 _KEYS = (
     *("simulator", "table", "baseline", "counterfactual", "scenarios", "compare", "groups"),
     *("draws", "derive", "assume", "cluster"),
+    *rules.KEYS,
 )
 
 

@@ -4,14 +4,14 @@ import sys
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
+from shapmill.analysis.analysis import Scope
 from shapmill.api import reporting
 from shapmill.api.diagnostics import diagnostic_lines
 from shapmill.api.kinds import mixer_of
+from shapmill.api.options import Options
 from shapmill.api.status import failure_lines, progress_lines
-from shapmill.api.toml_files import read_section
-from shapmill.core.errors import InputError
+from shapmill.cli.options import report_options
 from shapmill.core.messages import say
 from shapmill.reports.result import Result
 from shapmill.store.lock import current_writer
@@ -23,7 +23,7 @@ _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 def status(options: Namespace) -> None:
     store = store_of(options)
     if options.watch:
-        _watch(store, assumptions_of(options))
+        _watch(store, report_options(options))
         return
     snapshot = reporting.read(store)
     lines = [
@@ -40,7 +40,6 @@ def report(options: Namespace) -> None:
         result.render(
             options.format,
             detail=options.detail,
-            output=options.output,
             caption=options.caption,
             label=options.label,
         )
@@ -48,7 +47,7 @@ def report(options: Namespace) -> None:
 
 
 def plot(options: Namespace) -> None:
-    _result(options).plot(options.file, kind=options.kind, output=options.output)
+    _result(options).plot(options.file, kind=options.kind)
     say(f"Wrote {options.file}.")
 
 
@@ -58,31 +57,24 @@ def store_of(options: Namespace) -> Path:
     return store.with_suffix(".zarr") if store.suffix == ".toml" and store.is_file() else store
 
 
-def assumptions_of(options: Namespace) -> dict[str, Any] | None:
-    return read_section(options.assume, "assume") if options.assume else None
-
-
 def _result(options: Namespace) -> Result:
-    derive = {}
-    for definition in options.derive or ():
-        name, equals, formula = definition.rpartition("=")
-        if equals and not name.strip():
-            raise InputError(f"--derive takes NAME=FORMULA, not {definition!r}.")
-        derive[name.strip() or formula.strip()] = formula
-    groups = read_section(options.groups, "groups") if options.groups else None
-    return reporting.report(
-        store_of(options), assumptions_of(options), groups=groups, derive=derive or None
-    )
+    asked = report_options(options)
+    return reporting.report_of(store_of(options), asked, options.output, is_fleeting=True)
 
 
-def _watch(store: Path, assume: dict[str, Any] | None) -> None:
+def _watch(store: Path, options: Options) -> None:
     """Show the table each time that it changes, until the run ends."""
     shown = None
     while True:
         started, is_live = time.monotonic(), current_writer(store) is not None
         snapshot = reporting.read(store)
         if (state := (len(snapshot.table.status), is_live)) != shown:
-            result = reporting.result_of(snapshot.manifest, snapshot.table, is_live, assume=assume)
+            scope = Scope(is_brief=is_live, store=None if is_live else str(store))
+            result = Result(
+                reporting.decomposition_of(
+                    snapshot.manifest, snapshot.table, options, scope, is_fleeting=True
+                )
+            )
             start = _CLEAR_SCREEN if sys.stdout.isatty() else ""
             print(
                 start + "\n".join(progress_lines(store, snapshot)),

@@ -63,6 +63,19 @@ class Table:
     def read_columns(self, columns: slice) -> Floats:
         return self.read(slice(None), columns)
 
+    @property
+    def is_one_block(self) -> bool:
+        return self.layout.width * len(self.status) <= VALUES_A_BLOCK
+
+    def in_memory(self) -> "Table":
+        """A copy that no longer needs the store."""
+        values = (
+            self.read_columns(slice(0, self.layout.width))
+            if self.layout.width
+            else np.empty((len(self.status), 0))
+        )
+        return replace(self, read=lambda rows, columns: values[rows, columns])
+
     def column_blocks(self) -> Iterator[slice]:
         for start in range(0, self.layout.width, self.block_width):
             yield slice(start, min(start + self.block_width, self.layout.width))
@@ -146,6 +159,18 @@ def distinct_rows(keys: Words) -> tuple[Ints, Ints]:
     which = np.empty(len(keys), dtype=np.int64)
     which[order] = np.cumsum(starts) - 1
     return order[starts], which
+
+
+def places_of(wanted: Words, among: Words) -> Ints:
+    """Where each wanted row is among some distinct ones, or -1."""
+    room = 4 * (len(wanted) + len(among))
+    if wanted.shape[1] == 1 and max(wanted.max(initial=0), among.max(initial=0)) < room:
+        keys = np.concatenate([among, wanted])[:, 0].astype(np.int64)
+    else:
+        keys = distinct_rows(np.concatenate([among, wanted]))[1]
+    places = np.full(keys.max(initial=0) + 1, -1)
+    places[keys[: len(among)]] = np.arange(len(among))
+    return places[keys[len(among) :]]
 
 
 def _is_last(tasks: Tasks) -> Bools:

@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
-from shapmill.core.decomposition import is_blank
+from shapmill.core.arrays import Bools, Floats, Words, is_blank
 from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.core.plan import Design
@@ -19,7 +19,9 @@ from shapmill.problems.comparisons import Comparison
 class Goal(Protocol):
     """A reason to stop before the budget is spent."""
 
-    def is_met(self, told: Tasks) -> bool: ...
+    rests_on_bounds: bool
+
+    def is_met(self, told: Tasks, coalitions: int) -> bool: ...
 
     def next_check(self, coalitions: int) -> int: ...
 
@@ -34,7 +36,8 @@ class _Game:
 class AdaptivePlan:
     """Runs each chosen coalition under every draw, and tells designs the mean over replicates.
 
-    It keeps only the columns that `sample` takes from a block of rows.
+    It keeps only the columns that `sample` takes from a block of rows. Bounds have no use for
+    draws of the parameters, so `later_draws` wait until the coalitions are settled.
 
     Tasks are chosen in rounds whose size depends only on how many results there are, so a serial
     run makes the same choices however its batches happen to be cut.
@@ -52,6 +55,7 @@ class AdaptivePlan:
         exact_size: int,
         goal: Goal | None = None,
         needs_endpoints: bool = True,
+        later_draws: Sequence[int] = (),
     ) -> None:
         self._games = deque(_Game(each, make_design(each)) for each in comparisons)
         self._n_bits, self._sample = comparisons[0].n_bits, sample
@@ -61,6 +65,7 @@ class AdaptivePlan:
         self._in_flight: set[tuple[int, int]] = set()
         self._started: dict[int, dict[int, Floats]] = {}  # coalitions that lack some draws
         self._finished: set[int] = set()
+        self._later: dict[int, set[int]] = {draw: set() for draw in later_draws}  # who has each
         self._told: list[Tasks] = []
         self._has_caught_up = self._is_met = False
         self._checked_at = self._check_at = 0
@@ -71,13 +76,15 @@ class AdaptivePlan:
     @property
     def remaining(self) -> int:
         self._catch_up()
-        untried = self._exact_size - (len(self._finished) + len(self._started)) * len(self._draws)
-        unplanned = 0 if self._is_met else min(self._unspent, max(untried, 0), 2**62)
-        return len(self._queue) + max(unplanned, 0)
+        taken = (len(self._finished) + len(self._started)) * len(self._draws)
+        untried = self._exact_size - taken - sum(map(len, self._later.values()))
+        if self._is_met:
+            untried = sum(len(self._lacking(draw)) for draw in self._later)
+        return len(self._queue) + max(min(self._unspent, untried, 2**62), 0)
 
     def require(self, masks: Sequence[int]) -> None:
         """Before the first ask: run whatever these coalitions lack ahead of anything else."""
-        for mask in masks:
+        for mask in compress(masks, self._counts(words_from_ints(masks, self._n_bits))):
             self._started.setdefault(mask, {})
 
     def tell(self, rows: Rows) -> None:
@@ -85,10 +92,12 @@ class AdaptivePlan:
             self._told.append(rows.tasks)
         masks, draws = ints_from_words(rows.tasks.masks), rows.tasks.draws.tolist()
         finished = {}
-        sampled = self._sample(rows.values)
+        sampled, counts = self._sample(rows.values), self._counts(rows.tasks.masks)
         for row, (mask, draw) in enumerate(zip(masks, draws, strict=True)):
             self._in_flight.discard((mask, draw))
-            if mask in self._finished:
+            if draw in self._later:
+                self._later[draw].add(mask)
+            if mask in self._finished or draw in self._later or not counts[row]:
                 continue
             known = self._started.setdefault(mask, {})
             known[draw] = sampled[row].copy()  # a view would keep the whole block
@@ -103,7 +112,7 @@ class AdaptivePlan:
                 del self._started[mask]
         levels, words = list(finished.values()), words_from_ints(list(finished), self._n_bits)
         for game in self._games:
-            belong, coalitions = game.comparison.coalitions(words)
+            belong, coalitions = game.comparison.on_orders(words)
             game.unheard += zip(
                 ints_from_words(coalitions), (levels[i] for i in belong), strict=True
             )
@@ -112,6 +121,8 @@ class AdaptivePlan:
         self._catch_up()
         if not self._queue and not self._goal_is_met():
             self._plan_round()
+        if not (self._queue or self._in_flight):
+            self._plan_later_draws()
         taken = [self._queue.popleft() for _ in range(min(count, len(self._queue)))]
         self._in_flight.update(taken)
         masks = words_from_ints([mask for mask, _ in taken], self._n_bits)
@@ -131,6 +142,24 @@ class AdaptivePlan:
                 f"budget has no room for. Raise it by {len(lacking) - self._unspent:,}."
             )
         self._enqueue(lacking if self._unspent > 0 else [])
+
+    def _counts(self, masks: Words) -> Bools:
+        """A store may hold others, from a run under other rules."""
+        counts = np.zeros(len(masks), dtype=np.bool_)
+        for game in self._games:
+            counts[game.comparison.on_orders(masks)[0]] = True
+        return counts
+
+    def _lacking(self, draw: int) -> list[int]:
+        is_wanted = not (self._is_met and self._goal and self._goal.rests_on_bounds)
+        return sorted(self._finished - self._later[draw]) if is_wanted else []
+
+    def _plan_later_draws(self) -> None:
+        for draw, having in self._later.items():
+            if len(masks := self._lacking(draw)) > self._unspent:
+                return
+            having.update(masks)
+            self._enqueue([(mask, draw) for mask in masks])
 
     def _enqueue(self, tasks: list[tuple[int, int]]) -> None:
         self._unspent -= len(tasks)
@@ -167,7 +196,7 @@ class AdaptivePlan:
         is_due = finished >= self._check_at or (self._is_met and not self._in_flight)
         if self._goal and is_due and finished > self._checked_at:
             self._told = [Tasks.join(self._told)]
-            self._is_met = self._goal.is_met(self._told[0])
+            self._is_met = self._goal.is_met(self._told[0], finished)
             self._checked_at, self._check_at = finished, self._goal.next_check(finished)
         return self._is_met
 

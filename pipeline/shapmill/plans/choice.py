@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from shapmill.analysis.analysis import Analysis
 from shapmill.core.errors import InputError
 from shapmill.core.masks import MAX_DENSE_GROUPS
-from shapmill.core.plan import Design, Plan, Record
+from shapmill.core.plan import Plan, Record
 from shapmill.core.units import counted
 from shapmill.estimators.gaussian_process.budget import least_budget
 from shapmill.estimators.sampling.methods import method_named
-from shapmill.games.owen import coalition_count
 from shapmill.plans.adaptive import AdaptivePlan
+from shapmill.plans.designs import design_for
 from shapmill.plans.goal import Precision
 from shapmill.plans.listed import ListedPlan, exact_masks, exact_tasks
 from shapmill.plans.told import ColumnSample
-from shapmill.problems.comparisons import Comparison
 
 MOST_EXACT_SIMULATIONS = 2**MAX_DENSE_GROUPS
 
@@ -35,7 +35,7 @@ class Effort:
 
 def exact_size(analysis: Analysis) -> int:
     """The simulations that exact values need; an upper bound when too many to list."""
-    counts = [coalition_count(each.grouping.nest) for each in analysis.comparisons]
+    counts = [each.orders.n_coalitions for each in analysis.comparisons]
     count, n_draws = sum(counts), analysis.spec.n_draws
     if len(counts) > 1 and max(count, max(counts) * n_draws) <= MOST_EXACT_SIMULATIONS:
         count = len(exact_masks(analysis.comparisons))
@@ -45,15 +45,11 @@ def exact_size(analysis: Analysis) -> int:
 def check_effort(analysis: Analysis, effort: Effort) -> None:
     size, spec = exact_size(analysis), analysis.spec
     widest = max(comparison.n_groups for comparison in analysis.comparisons)
-    is_nested = spec.grouping.is_nested
-    goes_all_the_way = not effort.tolerance and (effort.budget or size) >= size
-    if size > MOST_EXACT_SIMULATIONS and (is_nested or goes_all_the_way):
+    if size > MOST_EXACT_SIMULATIONS and not effort.tolerance and (effort.budget or size) >= size:
         budget = 16 * widest * spec.n_draws
         most = MOST_EXACT_SIMULATIONS // (size // spec.n_draws) - spec.n_parameter_draws
-        if most > 0 and (is_nested or budget >= size):
+        if most > 0 and budget >= size:
             way_on = f"Lower replicates to {most:,} or fewer."
-        elif is_nested:
-            way_on = "Use smaller nests, or flat groups with --budget."
         else:
             way_on = f"Estimate instead with --budget, such as --budget {budget}, or --tolerance."
         replicated = f" and {spec.replicates:,} replicates" * (spec.replicates > 1)
@@ -65,12 +61,7 @@ def check_effort(analysis: Analysis, effort: Effort) -> None:
         )
     if effort.until_ranked and not analysis.assumed:
         raise InputError("Only bounds can settle a ranking, so --until-ranked needs [assume].")
-    if is_nested and (effort.has_goal or (effort.budget or size) < size):
-        raise InputError(
-            f"Owen values of nested groups are exact only, and need {size:,} simulations here. "
-            "Drop --budget and --tolerance, or estimate with flat groups."
-        )
-    least = 2 * analysis.spec.n_draws if analysis.assumed else _least_to_estimate(analysis)
+    least = 2 * spec.replicates if analysis.assumed else _least_to_estimate(analysis)
     if effort.budget is not None and effort.budget < min(least, size):
         raise InputError(
             f"A budget of {effort.budget:,} is too small for {counted(widest, 'group')}. "
@@ -78,15 +69,17 @@ def check_effort(analysis: Analysis, effort: Effort) -> None:
         )
 
 
-def least_budget_like(analysis: Analysis, budget: int) -> int:
-    """The least that gives the kind of answer that this one does: an estimate, or just bounds."""
-    least = _least_to_estimate(analysis)
-    return least if budget >= least else 2 * analysis.spec.n_draws
+def least_budget_like(analysis: Analysis, budget: int, begun: int) -> int:
+    """The least that gives the same kind of answer, and finishes the coalitions that are begun."""
+    if budget >= (least := _least_to_estimate(analysis)):
+        return max(least, begun * analysis.spec.n_draws)
+    return max(2, begun) * analysis.spec.replicates
 
 
 def _least_to_estimate(analysis: Analysis) -> int:
     least_of = method_named(analysis.method).least_budget if analysis.method else least_budget
-    return sum(least_of(each.n_groups) for each in analysis.comparisons) * analysis.spec.n_draws
+    least = sum(least_of(each.orders) for each in analysis.comparisons) * analysis.spec.n_draws
+    return min(least, exact_size(analysis)) if len(analysis.comparisons) > 1 else least
 
 
 def choose_plan(
@@ -106,32 +99,26 @@ def choose_plan(
         narrows = bool(analysis.assumed) and size <= MOST_EXACT_SIMULATIONS
     else:  # a budget too small for an estimate can still give bounds
         narrows = bool(analysis.assumed) and effort.budget < _least_to_estimate(analysis)
-    if not (effort.has_goal or narrows) and (effort.budget or size) >= size:
+    is_whole = not effort.has_goal and (effort.budget or size) >= size
+    if is_whole and not (narrows or analysis.rules.feasible_orders):
         return ListedPlan(exact_tasks(analysis.comparisons, draws), most)
 
-    sample = ColumnSample(analysis, lambda: record.layout, by_bounds=narrows)
-
-    def make_design(comparison: Comparison) -> Design:
-        if analysis.method:
-            return method_named(analysis.method).design(comparison.n_groups, analysis.seed)
-        if narrows:
-            from shapmill.estimators.bounds.narrowing import NarrowingDesign
-
-            return NarrowingDesign(comparison.n_groups, sample.assumptions)
-        from shapmill.estimators.gaussian_process.design import SurrogateDesign
-
-        return SurrogateDesign(comparison.n_groups, analysis.seed)
-
-    goal = Precision(analysis, record, effort.tolerance, effort.until_ranked, by_bounds=narrows)
+    narrows &= not (is_whole and analysis.rules.feasible_orders)
+    estimates = effort.tolerance is not None or not (narrows or is_whole)
+    waits = bool(analysis.assumed) and (narrows or effort.has_goal)
+    sample = ColumnSample(analysis, lambda: record.layout, by_bounds=not estimates)
     plan = AdaptivePlan(
         analysis.comparisons,
-        make_design,
+        partial(design_for, analysis=analysis, sample=sample, narrows=narrows, estimates=estimates),
         sample.of,
-        draws,
+        [draw for draw in draws if draw >= 0 or not waits],
         most,
         size,
-        goal if effort.has_goal else None,
+        Precision(analysis, record, effort.tolerance, effort.until_ranked)
+        if effort.has_goal
+        else None,
         needs_endpoints=effort.has_goal or not analysis.assumed,
+        later_draws=[draw for draw in draws if draw < 0 and waits],
     )
     plan.require(retried)
     return plan

@@ -3,11 +3,9 @@
 import numpy as np
 
 from shapmill.core.arrays import Words
-from shapmill.core.errors import InputError
-from shapmill.core.masks import MAX_DENSE_GROUPS, words_from_ints
 from shapmill.core.table import distinct_rows, first_appearances
 from shapmill.core.tasks import Rows, Tasks
-from shapmill.games import owen
+from shapmill.games.listing import needed_coalitions
 from shapmill.problems.comparisons import Comparison
 
 
@@ -41,31 +39,8 @@ def exact_tasks(comparisons: list[Comparison], draws: list[int]) -> Tasks:
 
 def exact_masks(comparisons: list[Comparison]) -> Words:
     """Every endpoint first, and a simulation that several comparisons share only once."""
-    lists = [_needed_masks(comparison) for comparison in comparisons]
+    lists = [each.stored_masks(needed_coalitions(each.orders)) for each in comparisons]
     if len(lists) == 1:
         return lists[0]
     masks = np.concatenate([*(masks[:2] for masks in lists), *lists])
     return masks[np.sort(distinct_rows(masks)[0])]
-
-
-def _needed_masks(comparison: Comparison) -> Words:
-    if comparison.grouping.is_nested:
-        needed = owen.needed_coalitions(comparison.grouping.nest)
-        return comparison.stored_masks(words_from_ints(needed, comparison.n_groups))
-    if comparison.n_groups > MAX_DENSE_GROUPS:
-        raise InputError(
-            f"The coalitions of {comparison.n_groups} groups are too many to list: the limit is "
-            f"{MAX_DENSE_GROUPS} groups. Let `shapmill run --budget` choose among them."
-        )
-    return comparison.stored_masks(by_shapley_weight(comparison.n_groups))
-
-
-def by_shapley_weight(n_groups: int) -> Words:
-    """All coalitions, the smallest and largest first, each beside its complement.
-
-    Equal sizes are shuffled, so that an unfinished table treats all groups alike.
-    """
-    lower = np.random.default_rng(0).permutation(1 << (n_groups - 1)).astype(np.uint64)
-    sizes = np.bitwise_count(lower)
-    lower = lower[np.argsort(np.minimum(sizes, n_groups - sizes), kind="stable")]
-    return np.column_stack([lower, lower ^ np.uint64((1 << n_groups) - 1)]).reshape(-1, 1)

@@ -39,6 +39,7 @@ def as_dataset(decomposition: Decomposition) -> xr.Dataset:
     dataset = xr.Dataset(variables, {name: list(entries) for name, entries in labels.items()})
     return dataset.assign_coords({parent: (group, [g.parent or "" for g in groups])}).assign_attrs(
         kind=decomposition.kind,
+        orders=decomposition.orders,
         simulations=decomposition.simulations,
         failed=decomposition.failed,
         warned=decomposition.warned,

@@ -16,8 +16,9 @@ _MARKUP = re.compile(
 )
 
 
-def as_markdown(tables: Sequence[Table], closing: Sequence[str]) -> str:
-    parts = []
+def as_markdown(lead: str, tables: Sequence[Table], closing: Sequence[str]) -> str:
+    sentence, *commands = lead.split("\n")
+    parts = [escape(sentence), *(f"    {one_line(each).strip()}" for each in commands)] * bool(lead)
     for table in tables:
         parts.append(f"**{escape(table.title)}**")
         parts += map(_panel, table.panels(ROOM))

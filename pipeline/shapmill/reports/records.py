@@ -21,17 +21,19 @@ def as_json(decomposition: Decomposition) -> str:
 
 
 def as_dict(decomposition: Decomposition) -> dict[str, Any]:
+    def outputs(attributions: Sequence[Attribution]) -> dict[str, Any]:
+        return {each.output.name: _output(each, decomposition.groups) for each in attributions}
+
     return {
         "simulations": int(decomposition.simulations),
         "failed": int(decomposition.failed),
         "warned": int(decomposition.warned),
-        "outputs": {
-            attribution.output.name: _output(attribution, decomposition.groups)
-            for attribution in decomposition.attributions
-        },
+        "outputs": outputs(decomposition.attributions),
+        **({"chained": outputs(decomposition.chained)} if decomposition.chained else {}),
         "kind": decomposition.kind,
+        "orders": decomposition.orders or None,
         "assumptions": list(decomposition.assumptions),
-        "notes": list(decomposition.notes),
+        "notes": [*filter(None, [decomposition.lead]), *decomposition.notes],
         "failures": list(map(_failure, decomposition.failures)),
         "provenance": dict(decomposition.provenance),
     }
@@ -51,8 +53,10 @@ def _output(attribution: Attribution, groups: tuple[Group, ...]) -> dict[str, An
         record["axes"] = [{"name": axis.name, "labels": _labels(axis.labels)} for axis in axes]
     if attribution.interactions is not None:
         names = enumerate(groups[row].name for row in top_rows(groups))
+        ends = attribution.interaction_intervals
         record["interactions"] = [
             {"groups": [first, second], "value": _plain(attribution.interactions[i, j])}
+            | ({} if ends is None else {"interval": _plain(ends[i, j])})
             for (i, first), (j, second) in combinations(names, 2)
         ]
     if path := attribution.convergence:

@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapmill.core.arrays import Floats
+from shapmill.core.arrays import Floats, anywhere, pieces
 from shapmill.core.decomposition import (
     MOST_SUGGESTED,
     Attribution,
     Convergence,
     Decomposition,
     Group,
-    anywhere,
-    pieces,
 )
 from shapmill.core.errors import InputError, listing, suggest
 from shapmill.core.outputs import Axis, Label, Output
@@ -33,7 +31,8 @@ def narrowed(decomposition: Decomposition, names: Names) -> Decomposition:
         return decomposition
     wanted = [names] if isinstance(names, str) else dict.fromkeys(names)
     found = tuple(_named(decomposition.attributions, name) for name in wanted)
-    return replace(decomposition, attributions=found)
+    chained = tuple(each for each in decomposition.chained if each.output.name in wanted)
+    return replace(decomposition, attributions=found, chained=chained)
 
 
 def _named(attributions: Sequence[Attribution], name: str) -> Attribution:
@@ -112,6 +111,7 @@ def part(attribution: Attribution, index: Index) -> Attribution:
         measures={key: take(array) for key, array in attribution.measures.items()},
         measure_intervals={key: take(ends) for key, ends in attribution.measure_intervals.items()},
         interactions=take_any(attribution.interactions),
+        interaction_intervals=take_any(attribution.interaction_intervals),
         convergence=path and Convergence(path.simulations, take(path.value), take(path.half_width)),
     )
 

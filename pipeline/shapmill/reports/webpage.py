@@ -25,7 +25,8 @@ class Picture:
 
 def as_fragment(decomposition: Decomposition) -> str:
     tables = tables_of(decomposition)
-    return _render("fragment.html", tables=tables, closing=wording.closing(decomposition))
+    closing = wording.closing(decomposition)
+    return _render("fragment.html", lead=decomposition.lead, tables=tables, closing=closing)
 
 
 def as_page(decomposition: Decomposition) -> str:

@@ -14,9 +14,9 @@ BOUNDS = (
 )
 OPEN_BOUNDS = "An open side has no bound under the assumptions."
 MIN_NORM = "The minimum norm solution is one point within the bounds, not an estimate."
-NO_NESTED_DETAIL = (
-    "Nested groups have no other measures or interactions. For those of the outermost groups, "
-    "report with --groups and a file that lists just them."
+NO_INTERACTIONS = (
+    "There are no interactions. They need two or more outermost groups that may come in any "
+    "order, and enough coalitions; at most 50 groups are estimated."
 )
 TOO_LARGE_FOR_DETAIL = (
     "An output this large has no other measures or interactions. For those, derive a part or a "
@@ -110,4 +110,10 @@ def closing(decomposition: Decomposition) -> list[str]:
         rest = len(assumed) - MOST_ASSUMPTIONS + 1
         assumed[-rest:] = [f"Assumed: {rest:,} more, listed in the HTML and JSON reports."]
     empty = [] if decomposition.attributions else [NO_OUTPUTS]
-    return [*empty, *assumed, *decomposition.notes, tally(decomposition)]
+    return [
+        *empty,
+        *filter(None, [decomposition.orders]),
+        *assumed,
+        *decomposition.notes,
+        tally(decomposition),
+    ]

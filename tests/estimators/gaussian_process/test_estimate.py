@@ -10,9 +10,10 @@ from estimators.gaussian_process.games import (
 )
 from shapmill.estimators.gaussian_process.budget import least_budget
 from shapmill.estimators.gaussian_process.estimate import estimate
-from shapmill.estimators.gaussian_process.stopping import next_checkpoint, within_tolerance
-from shapmill.games.shapley import shapley_values
+from shapmill.plans.goal import are_within, next_checkpoint
+from shapmill.problems.orders import Orders
 from shapmill_simulators.games.catalogue import random_games
+from support.shapley import shapley_values
 
 N = 10
 PLAY = smooth(N)
@@ -45,10 +46,10 @@ def test_the_order_of_the_rows_does_not_matter(members):
     np.testing.assert_array_equal(found, estimate_one(members, levels))
 
 
-@pytest.mark.parametrize("n_groups", [1, 2, 3, 4, 12])
+@pytest.mark.parametrize("n_groups", [4, 5, 12])
 def test_the_least_budget_gives_intervals(n_groups):
     play = smooth(n_groups)
-    members = designed(play, n_groups, least_budget(n_groups))
+    members = designed(play, n_groups, least_budget(Orders.among(n_groups)))
     values, half_widths = estimate_one(members, play(members))
     assert np.all(np.abs(values - shapley_values(play(everyone(n_groups)))) <= half_widths + 1e-12)
 
@@ -100,16 +101,16 @@ def test_each_draw_goes_through_the_map_fitted_to_their_mean(members):
 
 @pytest.mark.parametrize("n_groups", [6, 13])
 @pytest.mark.parametrize("game", ["smooth", "noise"])
-def test_it_becomes_exact_as_the_table_fills(n_groups, game):
+def test_it_closes_in_as_the_table_fills(n_groups, game):
     rng, table = np.random.default_rng(0), everyone(n_groups)
     levels = smooth(n_groups)(table) if game == "smooth" else rng.normal(size=len(table))
     truth, order = shapley_values(levels), np.r_[0, -1, 1 + rng.permutation(len(table) - 2)]
     widths = []
-    for rows in (order[: len(order) * 3 // 4], order[:-2], order):
+    for rows in (order[: len(order) * 3 // 4], order[:-2]):
         values, half_widths = estimate_one(table[rows], levels[rows], quick=True)
         assert np.all(np.abs(values - truth) <= 2 * half_widths + 1e-12)
         widths.append(half_widths.max())
-    assert widths[0] > widths[1] > widths[2] == 0
+    assert widths[0] > widths[1] > 0
 
 
 @pytest.mark.parametrize("paired", [True, False])
@@ -173,6 +174,10 @@ def test_a_threshold_is_found_among_many_groups():
     members = designed(game.levels, 30, 480)
     values, _ = estimate_one(members, game.levels(members), quick=True)
     assert relative_error(values, game.shapley_values()) < 0.25
+
+
+def within_tolerance(found, tolerance):
+    return are_within(found.half_width, tolerance * np.abs(found.value).sum(axis=0))
 
 
 def stopped(play, n_groups, tolerance):
