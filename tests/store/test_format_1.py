@@ -58,6 +58,13 @@ def test_a_study_opens_whole_and_resumes_with_nothing_to_run(folder, name):
     assert migrated.drop_vars("output_utf8").equals(before) and before.sizes["row"] == rows
 
 
+def test_a_study_may_have_gained_a_scenario(folder):
+    study = folder / "scenarios.toml"
+    study.write_text(study.read_text() + "\n[scenarios.added]\na = 5\n")
+    extended, fresh = resumed(folder, "scenarios"), resumed(folder, "scenarios", store="fresh")
+    assert values(extended) == values(fresh) and extended.simulations == fresh.simulations > 10
+
+
 def test_failures_and_a_widened_output_are_whole(folder):
     result = sm.report(folder / "failures.zarr")
     assert (result.simulations, result.failed) == (6, 2)
