@@ -107,7 +107,7 @@ class Comparison:
 
 
 def comparisons(spec: Spec) -> list[Comparison]:
-    positions = _positions(spec)
+    positions = positions_of(spec)
     found = []
     for first, second in spec.compare:
         pairs = zip(spec.grouping.leaves, positions[first], positions[second], strict=True)
@@ -123,10 +123,10 @@ def comparisons(spec: Spec) -> list[Comparison]:
 
 def used_bits(spec: Spec) -> int:
     """The bits that a stored mask may have: the others would repeat a simulation."""
-    return sum({bit for bits in _positions(spec).values() for bit in bits})
+    return sum({bit for bits in positions_of(spec).values() for bit in bits})
 
 
-def _positions(spec: Spec) -> dict[str, list[int]]:
+def positions_of(spec: Spec) -> dict[str, list[int]]:
     """The stored bit for each group of each set: that of the first set with the same values."""
     versions = [spec.parameter_sets(draw) for draw in range(0, -1 - spec.n_parameter_draws, -1)]
     n_groups = len(spec.paths)

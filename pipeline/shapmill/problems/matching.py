@@ -18,7 +18,7 @@ from shapmill.core.masks import (
 )
 from shapmill.core.table import distinct_rows
 from shapmill.core.tasks import Tasks
-from shapmill.problems.comparisons import _positions, used_bits
+from shapmill.problems.comparisons import positions_of, used_bits
 from shapmill.problems.mixes import Mixes
 from shapmill.problems.parameters import Path, value_at
 from shapmill.problems.spec import Spec
@@ -42,7 +42,7 @@ def translate(tasks: Tasks, theirs: Spec, ours: Spec) -> tuple[Ints, Tasks]:
 
 def moved_bits(old: Spec, new: Spec) -> list[int]:
     """For each bit of a study, the mask that makes the same change once it has more scenarios."""
-    positions, groups = _positions(new), new.groups_kept(old)
+    positions, groups = positions_of(new), new.groups_kept(old)
     return [positions[name][group] for name in new.scenarios_kept(old) for group in groups]
 
 
