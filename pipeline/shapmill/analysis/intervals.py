@@ -24,8 +24,7 @@ class Drawn:
 
     @classmethod
     def of(cls, block: Block, found: Estimate) -> "Drawn":
-        half_width = found.half_width + found.gap_allowance
-        parts = found.draw_values, block.totals, half_width, found.standard_error
+        parts = found.draw_values, block.totals, found.reach, found.standard_error
         return cls(block.columns, block.game.draws, *parts)
 
     @property

@@ -11,6 +11,7 @@ from shapmill.core.arrays import Floats, is_blank
 from shapmill.core.errors import listing
 from shapmill.core.masks import coalition_name, ints_from_words
 from shapmill.core.units import counted
+from shapmill.estimators.gaussian_process.budget import most_useful
 from shapmill.estimators.gaussian_process.diagnostics import interchangeable_groups, null_groups
 from shapmill.estimators.noise import LEAST_PARAMETER_DRAWS
 from shapmill.games.game import Game
@@ -29,6 +30,11 @@ def on_game(game: Game, solution: Solution, analysis: Analysis) -> Iterator[str]
             f"{tried:,} of {f'{needed:,}' if needed < 1e12 else many} coalitions have been "
             f"simulated{f', and {others:,} that these values do not need' * (others > 0)}."
         )
+        if tried >= (most := most_useful(orders)) and not analysis.method:
+            yield (
+                f"Over these orders the default estimator gains little past {most:,} coalitions, "
+                "so a run stops there. --method permutation, or an exact run, goes further."
+            )
     if game.replicates < spec.replicates:
         yield f"Values rest on {game.replicates} of {spec.replicates} replicates."
         if game.table.failed.any():

@@ -158,7 +158,7 @@ class _Solver:
         if len(weights.rows):
             guess = on_report_rows(estimator(block.only(is_open), weights), weights, hierarchy)
             # An exact figure yields only to an estimate that the others add up to.
-            is_kept = ~np.isnan(found.half_width[:, is_open]) & ~(guess.half_width > 0)
+            is_kept = ~np.isnan(found.half_width[:, is_open]) & ~(guess.reach > 0)
             guess = guess.overlaid((is_kept,), found.at(is_open).at(is_kept))
             found = found.overlaid((is_open,), guess)
         return found, is_exact

@@ -16,7 +16,7 @@ class Estimate:
 
     draw_values: Floats  # (draws, figures, columns): one linear map, applied to each draw
     half_width: Floats  # 95%, for the coalitions that are not known; 0 for an exact figure
-    gap_allowance: Floats | float = 0.0  # what failures add to that, and no further run removes
+    allowance: Floats | float = 0.0  # what failures or sampled weights add, and no run removes
     standard_error: Floats | float = np.nan  # if the error comes from random sampling alone
     notes: tuple[str, ...] = ()
 
@@ -29,22 +29,26 @@ class Estimate:
     def value(self) -> Floats:
         return np.asarray(self.draw_values.mean(axis=0))
 
+    @property
+    def reach(self) -> Floats:
+        return self.half_width + self.allowance
+
     def overlaid(self, place: tuple[Ints | Bools | slice, ...], other: "Estimate") -> "Estimate":
         """With another in the place of some figures and columns."""
         arrays = []
         for own, theirs in zip(self._arrays, other._arrays, strict=True):
             arrays.append(own.copy())
             arrays[-1][..., *place] = theirs
-        values, half_width, gaps, error = arrays
-        return Estimate(values, half_width, gaps, error, self.notes + other.notes)
+        values, half_width, allowance, error = arrays
+        return Estimate(values, half_width, allowance, error, self.notes + other.notes)
 
     def at(self, place: Bools) -> "Estimate":
-        values, half_width, gaps, error = (array[..., place] for array in self._arrays)
-        return Estimate(values, half_width, gaps, error, self.notes)
+        values, half_width, allowance, error = (array[..., place] for array in self._arrays)
+        return Estimate(values, half_width, allowance, error, self.notes)
 
     @property
     def _arrays(self) -> list[Floats]:
-        others = np.broadcast_arrays(self.half_width, self.gap_allowance, self.standard_error)
+        others = np.broadcast_arrays(self.half_width, self.allowance, self.standard_error)
         return [self.draw_values, *others]
 
 

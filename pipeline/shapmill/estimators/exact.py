@@ -7,7 +7,7 @@ from shapmill.estimators.estimate import Estimate
 from shapmill.games.game import Block
 from shapmill.games.weights import Weights
 
-MOST_UNTRIED = 2**14  # beyond this, few figures could be exact, and listing costs more than reading
+MOST_UNTRIED = 2**15  # beyond this, few figures could be exact, and listing costs more than reading
 MOST_PRUNED = 2**20  # the same, where failures may have cut nearly all of them off
 LEAST_PIECE = 256  # columns; numpy is slow along shorter rows
 

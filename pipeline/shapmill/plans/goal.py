@@ -100,7 +100,7 @@ def are_within(reaches: Floats, allowed: Floats) -> bool:
 
 
 def _reaches(solution: Solution) -> Floats:
-    """Once only noise and failures widen an interval, more coalitions cannot narrow it."""
+    """Once only noise and allowances widen an interval, more coalitions cannot narrow it."""
     value, error = solution.joined("value"), solution.joined("error")
     if not solution.has("value interval"):
         return value * np.nan

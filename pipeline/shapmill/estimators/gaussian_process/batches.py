@@ -7,10 +7,9 @@ import numpy as np
 
 from shapmill.core.arrays import Bools, Floats
 from shapmill.core.masks import members_from_ints
-from shapmill.estimators.gaussian_process.budget import SPARE_PAIRS
+from shapmill.estimators.gaussian_process.budget import MOST_OBSERVATIONS, SPARE_PAIRS
 from shapmill.estimators.gaussian_process.candidates import Units
 from shapmill.estimators.gaussian_process.directions import has_plateau, near_a_change
-from shapmill.estimators.gaussian_process.families import MOST_OBSERVATIONS
 from shapmill.estimators.gaussian_process.greedy import most_informative
 from shapmill.estimators.gaussian_process.kernel import Kernel, mixture, signs_of
 from shapmill.estimators.gaussian_process.learning import learn

@@ -9,10 +9,9 @@ from threadpoolctl import threadpool_limits
 from shapmill.core.arrays import Bools, Floats
 from shapmill.core.masks import members_from_ints
 from shapmill.estimators.gaussian_process.batches import batch_around, rest_of_batch
+from shapmill.estimators.gaussian_process.budget import MOST_OBSERVATIONS, most_useful
 from shapmill.estimators.gaussian_process.candidates import Units
-from shapmill.estimators.gaussian_process.families import MOST_OBSERVATIONS
 from shapmill.estimators.gaussian_process.pairs import pair_keys
-from shapmill.estimators.gaussian_process.wanted import MOST_SUMMED
 from shapmill.games.regions import Region, in_any, unseen_regions
 from shapmill.problems.orders import Orders
 
@@ -32,10 +31,7 @@ class SurrogateDesign:
         self._levels: dict[int, Floats] = {}
         self._queue = deque([0, (1 << orders.n_groups) - 1])
         self._begun = dict.fromkeys(map(self._units.name, self._queue))  # an ordered set
-        self._most = orders.n_coalitions
-        if not orders.is_free and self._most > 4 * MOST_SUMMED:
-            # Further results would serve only the few sampled orders that pass through them.
-            self._most = MOST_OBSERVATIONS * self._units.size
+        self._most = most_useful(orders)
 
     def tell(self, masks: Sequence[int], values: Floats) -> None:
         for mask, levels in zip(masks, values, strict=True):

@@ -36,7 +36,7 @@ class GaussianProcess:
         return replace(
             found,
             draw_values=among_draws(found.draw_values, block.usable_draws),
-            gap_allowance=allowance(members, block.game.mean(block.levels), wanted),
+            allowance=found.allowance + allowance(members, block.game.mean(block.levels), wanted),
         )
 
     def convergence(self, block: Block, weights: Weights) -> Convergence | None:
@@ -55,7 +55,7 @@ class GaussianProcess:
         return Convergence(
             np.array([*counts, len(members)]) * len(levels),
             np.array([step.value for step in steps]),
-            np.array([step.half_width for step in steps]),
+            np.array([step.reach for step in steps]),
         )
 
 
@@ -86,14 +86,14 @@ def estimate(
     """
     wanted = wanted or Wanted.shapley_values(members.shape[1])
     draws, _, n_columns = levels.shape
-    found = Estimate.blank(draws, wanted.n_figures, n_columns)
+    values = np.full((draws, wanted.n_figures, n_columns), np.nan)
+    errors = np.full((2, *values.shape[1:]), np.nan)
     for columns in np.arange(n_columns).reshape(-1, 1 if n_columns <= MOST_OWN_FITS else n_columns):
         if is_shown is None or is_shown[columns].any():
             fit = partial(_fit, members, own := levels[:, :, columns], wanted, quick)
             key = key_of(members, own, wanted.key, quick) if is_remembered else None
-            arrays = remembered(key, fit) if key else fit()
-            found.draw_values[..., columns], found.half_width[:, columns] = arrays
-    return found
+            values[..., columns], errors[..., columns] = remembered(key, fit) if key else fit()
+    return Estimate(values, *errors)
 
 
 def _fit(members: Bools, levels: Floats, wanted: Wanted, quick: bool) -> Sequence[Floats]:

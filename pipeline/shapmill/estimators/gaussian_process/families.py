@@ -6,13 +6,12 @@ from typing import Self
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats
+from shapmill.estimators.gaussian_process.budget import MOST_OBSERVATIONS
 from shapmill.estimators.gaussian_process.directions import has_plateau
 from shapmill.estimators.gaussian_process.learning import Learned, learn
 from shapmill.estimators.gaussian_process.pairs import Sample
 from shapmill.estimators.gaussian_process.prior import Family
 from shapmill.estimators.gaussian_process.representatives import representatives
-
-MOST_OBSERVATIONS = 2048  # rows, or pairs, that one Gaussian process holds
 
 # Most useful first.
 SMOOTH = (

@@ -15,19 +15,20 @@ from shapmill.estimators.gaussian_process.pairs import Sample, spread_order
 from shapmill.estimators.gaussian_process.residual_correction import corrected
 from shapmill.estimators.gaussian_process.targets import ClosedForm, Unknown, sketch_of
 from shapmill.estimators.gaussian_process.wanted import Wanted
+from shapmill.estimators.noise import student_quantile
 
 
 def fit(members: Bools, levels: Floats, wanted: Wanted, quick: bool) -> tuple[Floats, Floats]:
-    """Each draw's figures, and their half-widths."""
+    """Each draw's figures; and half-widths, for the unknown levels and for sampled weights."""
     values = np.full((len(levels), wanted.n_figures, levels.shape[2]), np.nan)
-    half_width = values[0].copy()
+    errors = np.full((2, *values.shape[1:]), np.nan)
     levels = np.where(np.isfinite(levels).all(axis=0), levels, np.nan)
     # Threads only slow matrices this small, and would change the last digits.
     with threadpool_limits(1):
         table = _Table(members, levels, wanted, quick)
         for rows, columns in table.usable_parts:
-            values[:, :, columns], half_width[:, columns] = table.estimate(rows, columns)
-    return values, half_width
+            values[..., columns], errors[..., columns] = table.estimate(rows, columns)
+    return values, errors
 
 
 class _Table:
@@ -63,15 +64,15 @@ class _Table:
         spread = np.ptp(changes.mean(axis=0), axis=0)
         unit = np.where(spread > 0, spread, 1)
         values = np.zeros((len(levels), wanted.n_figures, len(columns)))
-        half_width = values[0]
+        errors = np.zeros((2, *values.shape[1:]))
         if spread.any():
             centred = changes - changes.mean(axis=1, keepdims=True)
-            values, half_width = self._from_surrogate(members, centred / unit)
+            values, errors = self._from_surrogate(members, centred / unit)
         values = values * unit
         if wanted.subsets is not None and wanted.is_odd:
             # The endpoints are interpolated, so this only removes rounding.
             values += (changes[:, 1:2] - values.sum(axis=1, keepdims=True)) / wanted.n_figures
-        return values, np.where(spread > 0, half_width * unit, np.nan)
+        return values, np.where(spread > 0, errors * unit, np.nan)
 
     def _from_surrogate(self, members: Bools, levels: Floats) -> tuple[Floats, Floats]:
         wanted = self._wanted
@@ -83,22 +84,24 @@ class _Table:
         kernels, sample = self._kernels[effort.parities], Sample.leading(members, effort.rows)
         held = levels[:, sample.rows]
         if wanted.subsets is None:
-            values, variance, unseen = _summed(kernels, sample, members, levels, wanted)
+            values, variance, unseen, sampling = _summed(kernels, sample, members, levels, wanted)
         else:
             ensemble = Ensemble(kernels, sample, held.mean(axis=0), ClosedForm(wanted.subsets))
             values, variance = ensemble.values(held), ensemble.variance
             if effort.rows < len(members) and wanted.is_odd:
                 values, variance = corrected(ensemble, members, levels)
-            unseen = np.array([unseen_share(members)])
-        return values, half_widths(variance, unseen, members, sample, held.mean(axis=0))
+            unseen, sampling = np.array([unseen_share(members)]), np.zeros_like(variance)
+        own = half_widths(variance, unseen, members, sample, held.mean(axis=0))
+        return values, np.stack([own, sampling])
 
 
 def _summed(
     kernels: list[Learned], sample: Sample, members: Bools, levels: Floats, wanted: Wanted
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Known levels count as they are, and the process gives only the rest.
 
-    Returns each draw's figures, their variance, and the share of their weight that is unknown.
+    Returns each draw's figures, their variance, the share of their weight that is unknown, and
+    the half-width that comes from sampling the orders.
     """
     known = np.arange(len(members))
     if any(learned.kernel.odd for learned in kernels):  # these can take only whole pairs as known
@@ -108,6 +111,7 @@ def _summed(
     held = levels[:, sample.rows]
     ensemble = Ensemble(kernels, sample, held.mean(axis=0), sketch_of(wanted, members[known]))
     each = np.array([p.known_part(levels[:, known]) + ensemble.values(held, p) for p in parts])
-    sampling = each.mean(axis=1).var(axis=0, ddof=1) / len(parts) if len(parts) > 1 else 0
+    freedom = max(len(parts) - 1, 1)
+    sampling = student_quantile(freedom) * each.mean(axis=1).std(axis=0) / np.sqrt(freedom)
     unseen = np.mean([part.share for part in parts], axis=0)
-    return each.mean(axis=0), ensemble.variance + sampling, unseen
+    return each.mean(axis=0), ensemble.variance, unseen, sampling

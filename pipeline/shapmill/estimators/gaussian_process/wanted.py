@@ -13,7 +13,7 @@ from shapmill.games.weights import Weights
 from shapmill.problems.comparisons import Comparison
 from shapmill.problems.orders import Orders
 
-MOST_SUMMED = 2**14  # coalitions over which a kernel is summed, for a mean
+MOST_SUMMED = 2**15  # coalitions over which a kernel is summed, for a mean
 MOST_JOINT = 2**11  # and for a variance, which takes every pair of them
 SAMPLES = 8  # of orders, where the coalitions are more; their spread is the error of sampling
 LEAST_ORDERS = 16  # in one sample

@@ -40,7 +40,7 @@ def paths(axes: Axes, panel: Panel) -> list[str]:
         fills.append((PALE, ""))
 
     run = math.ceil(len(axis.labels) / MOST_POINTS)
-    positions = positions_of(axes, axis)
+    positions = _positions(axes, axis)
     positions, layers, total = (_averaged(each, run) for each in (positions, layers, path.total))
     _stack(axes, positions, layers, fills)
     line = _total(axes, positions, total, joined=not isinstance(axis.labels[0], str))
@@ -63,7 +63,7 @@ def _total(axes: Axes, positions: Floats, total: Floats, *, joined: bool) -> Art
     return axes.plot(positions, total, marks, c=INK, markersize=3, path_effects=outline)[0]
 
 
-def positions_of(axes: Axes, axis: Axis) -> Floats:
+def _positions(axes: Axes, axis: Axis) -> Floats:
     """Rising numbers stand at their own values. Other labels stand in order, as ticks."""
     if not any(isinstance(label, str) for label in axis.labels):
         numbers = np.array(axis.labels, dtype=float)
