@@ -14,6 +14,7 @@ from scipy import sparse
 from accuracy.studies import imported, names, only_output, run, study_of
 from budgeted import print_row
 from shapmill import decompose, report
+from shapmill.estimators.bounds.allowance import reckoned_work
 
 RISING = {"monotone": "increasing"}
 
@@ -144,6 +145,8 @@ def solvers():
         output, seconds = timed(decomposed, partial(some_masks(n, share), additive(n) ** 2), assume)
         is_sharp = not any("outer" in note for note in output["notes"])
         print(f"{n} groups, {share:.0%} known, {label}: {seconds:.2f} s, sharp: {is_sharp}")
+        work = reckoned_work(round((1 - share) * 2**n), n, "shape" in assume, 2 * n + 1)
+        print(f"  reckoned as {work:.2f}")
 
 
 def wide_and_long():

@@ -165,9 +165,7 @@ def test_without_time_for_a_solver_the_bounds_still_come():
     bounds = bounds_at([0, 7], [0, 3], 3, RISING | {"shape": "submodular"}, work=0)
     assert bounds.limits.tolist() == [[0, 3]] * 3
     assert (bounds.sharp, bounds.min_norm) == (False, None)
-    assert "outer bounds, because the linear programmes would take too long" in " ".join(
-        bounds.notes
-    )
+    assert "outer bounds, because the solver would take too long" in " ".join(bounds.notes)
 
 
 def test_the_closed_form_loads_no_solver():

@@ -1,21 +1,28 @@
-"""How much work a solver is given. It is reckoned from sizes, so that no clock decides a result."""
+"""How much work a solver is given. It is reckoned from sizes, so that no clock decides a result.
 
-SOLVER_WORK = 60.0  # about seconds, for all the columns of a table
+The unit is about a second, as `benchmarks/bounds.py solvers` shows.
+"""
+
+SOLVER_WORK = 60.0  # for all the columns of a table
 BRIEF_WORK = 3.0
 MOST_MISSING = 4096  # coalitions
 MOST_MISSING_UNDER_SHAPE = 1024
+
+_OVERHEAD = 0.004  # of each programme
+_LINEAR, _LINEAR_UNDER_SHAPE, _QUADRATIC = 0.001, 0.015, 0.03  # for a thousand inequalities
+_MINIMUM_NORM_SHARE = 1 / 3
 
 
 class Unsolved(Exception):
     """A programme was not solved, which proves nothing. The message says why, as a clause."""
 
 
-def check_affordable(
-    missing: int, n_groups: int, has_shape: bool, solves: int, work: float
-) -> None:
+def reckoned_work(missing: int, n_groups: int, has_shape: bool, linear: int) -> float:
+    """For so many linear programmes; or with none, for the minimum norm solution."""
     most = MOST_MISSING_UNDER_SHAPE if has_shape else MOST_MISSING
     if missing > most:
         raise Unsolved(f"more than {most:,} coalitions are missing")
-    rows = missing * (n_groups**2 / 8 if has_shape else n_groups / 2)
-    if solves * (0.004 + 0.03 * (rows / 1000) ** 1.5) > work:  # fitted by benchmarks/bounds.py
-        raise Unsolved("the linear programmes would take too long")
+    size = float((missing * (n_groups**2 / 8 if has_shape else n_groups / 2) / 1000) ** 1.5)
+    if linear:
+        return linear * (_OVERHEAD + size * (_LINEAR_UNDER_SHAPE if has_shape else _LINEAR))
+    return (_OVERHEAD + size * _QUADRATIC) / _MINIMUM_NORM_SHARE

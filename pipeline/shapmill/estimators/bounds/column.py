@@ -9,7 +9,7 @@ import numpy as np
 from shapmill.core.arrays import Floats
 from shapmill.core.masks import MAX_DENSE_GROUPS
 from shapmill.estimators.bounds import conflicts, outer
-from shapmill.estimators.bounds.allowance import Unsolved, check_affordable
+from shapmill.estimators.bounds.allowance import Unsolved, reckoned_work
 from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.estimators.bounds.envelopes import (
     Envelopes,
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from shapmill.estimators.bounds.solver import Programme
 
 MAX_NAMED_IN_CONFLICT = 6
-SOLVES_A_MINIMUM_NORM = 3  # in linear programmes' worth of work
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Problem:
             return np.asarray(limits.mean(axis=1))
         if np.isnan(total := self.wanted.total(self.column)):
             raise Unsolved("it needs both endpoints")
-        values = self._programme(SOLVES_A_MINIMUM_NORM).minimum_norm(total)
+        values = self._programme(linear=0).minimum_norm(total)
         # The solver's error must leave them neither outside the limits nor short of the total.
         return held_inside(
             values[:, None], limits[..., None], np.array([total]), self.wanted.hierarchy
@@ -95,7 +94,7 @@ class Problem:
         if fit.crossed.any():
             _refute(conflicts.with_steps(column, assumptions))
             try:
-                _refute(_joint_conflict(self._programme(solves=1)))
+                _refute(_joint_conflict(self._programme(linear=1)))
             except Unsolved:
                 raise Contradiction(conflicts.at_crossing(column, fit, rest)) from None
         if not assumptions.shape and all(len(residual.weights) < 2 for residual in rest):
@@ -104,7 +103,7 @@ class Problem:
         fit = envelopes(column, tighter, rest)
         limits = self._closed_form(fit, tighter)
         try:
-            programme = self._programme(solves=1 + limits.size)
+            programme = self._programme(linear=1 + limits.size)
             _refute(_joint_conflict(programme))
             return Finding(np.sort(programme.limits(limits)))
         except Unsolved as reason:
@@ -125,13 +124,14 @@ class Problem:
             raise Contradiction(f"no value of {name} fits all the assumptions and the total change")
         return Finding(np.sort(limits), reason)
 
-    def _programme(self, solves: int) -> "Programme":
+    def _programme(self, linear: int) -> "Programme":
         column, wanted = self.column, self.wanted
         if not (column.coalitions.listable and wanted.is_listed):
             raise Unsolved(self._why_unlisted)
         missing = int(wanted.exists.sum() - column.known.sum())
         has_shape = bool(self.assumptions.shape)
-        check_affordable(missing, column.coalitions.n_groups, has_shape, solves, self.work)
+        if reckoned_work(missing, column.coalitions.n_groups, has_shape, linear) > self.work:
+            raise Unsolved("the solver would take too long")
         from shapmill.estimators.bounds.solver import Programme  # cvxpy takes a second to import
 
         return Programme(column, self.assumptions, wanted)
