@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import shapmill
+from shapmill.estimators.methods import METHODS
+from shapmill.games.measures import MEASURES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -33,10 +35,33 @@ def test_the_readme_prints_its_table(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "shown"), [("docs/python.md", "log output (exact)"), ("docs/effects.md", "Shapley")]
+    ("page", "shown"),
+    [
+        ("docs/python.md", "log output (exact)"),
+        ("docs/effects.md", "Shapley"),
+        ("docs/orders.md", "switch synergies after merger"),
+    ],
 )
 def test_a_pages_python_runs(tmp_path, page, shown):
     assert shown in printed_by(page, tmp_path)
+
+
+def test_the_architectures_new_value_and_new_estimator_work(monkeypatch):
+    added = {}
+    exec("\n".join(blocks("docs/architecture.md", "python")), added)
+    monkeypatch.setitem(MEASURES, "in_turn", added["InTurn"])
+    monkeypatch.setitem(METHODS, "plane", added["Plane"]())
+    slopes = dict(zip("abcdefg", range(1, 8), strict=True))
+    study = shapmill.Study(
+        lambda p: sum(p[k] * slopes[k] for k in p),
+        dict.fromkeys(slopes, 0),
+        dict.fromkeys(slopes, 1),
+    )
+    result = study.run(workers=0, budget=30, method="plane")
+    for name, group in result.to_dict()["outputs"]["output"]["groups"].items():
+        low, high = group["measure_intervals"]["in_turn"]
+        assert group["value"] == pytest.approx(slopes[name]) and low <= slopes[name] <= high
+    assert "in_turn" in result.render(detail=True)
 
 
 def test_every_form_of_the_study_file_runs(tmp_path):

@@ -15,9 +15,9 @@ from shapmill.core.masks import (
     members_from_ints,
     members_from_words,
 )
+from shapmill.estimators.methods import METHODS, method_named
 from shapmill.estimators.sampling import estimator, permutation, stream
 from shapmill.estimators.sampling.kernel import Kernel
-from shapmill.estimators.sampling.methods import METHODS, method_named
 from shapmill.problems.orders import Orders
 from shapmill_simulators.games.catalogue import random_games
 

@@ -14,7 +14,7 @@ from shapmill.core.outputs import Layout
 from shapmill.core.table import Table
 from shapmill.estimators.bounds.assumptions import Assumed
 from shapmill.estimators.bounds.parsing import parse_assume
-from shapmill.estimators.sampling.methods import method_named
+from shapmill.estimators.methods import method_named
 from shapmill.games.derived import with_derived
 from shapmill.games.formula import Formula
 from shapmill.games.game import Game
@@ -42,7 +42,7 @@ class Analysis:
         """Refuse bad input now, rather than after the simulations."""
         _ = self.comparisons, self.assumed, self.formulas
         for comparison in self.comparisons if self.method else ():
-            method_named(str(self.method)).scheme(comparison.orders)
+            method_named(str(self.method)).least_budget(comparison.orders)
         if self.method and self.rules.feasible_orders:
             raise InputError(
                 "A sampling method draws its orders before it is known which are feasible. "

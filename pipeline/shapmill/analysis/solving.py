@@ -17,7 +17,7 @@ from shapmill.core.outputs import Output
 from shapmill.estimators.estimate import Estimate, Estimator
 from shapmill.estimators.exact import LEAST_PIECE, exact, has_no_order
 from shapmill.estimators.gaussian_process.estimate import GaussianProcess
-from shapmill.estimators.sampling.methods import method_named
+from shapmill.estimators.methods import method_named
 from shapmill.games.feasible import feasible_orders
 from shapmill.games.game import Block, Game
 from shapmill.games.interactions import Interactions

@@ -18,7 +18,7 @@ from shapmill.core.messages import warn
 from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.core.version import __version__
-from shapmill.estimators.sampling.methods import DEFAULT
+from shapmill.estimators.methods import DEFAULT
 from shapmill.simulators.observation.fingerprint import FILE, Change, Fingerprint, compare, unsure
 from shapmill.simulators.observation.readers import EVERYONE
 from shapmill.store.log import Log, MemoryLog

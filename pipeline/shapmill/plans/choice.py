@@ -10,7 +10,7 @@ from shapmill.core.masks import MAX_DENSE_GROUPS
 from shapmill.core.plan import Plan, Record
 from shapmill.core.units import counted
 from shapmill.estimators.gaussian_process.budget import least_budget
-from shapmill.estimators.sampling.methods import method_named
+from shapmill.estimators.methods import method_named
 from shapmill.plans.adaptive import AdaptivePlan
 from shapmill.plans.designs import design_for
 from shapmill.plans.goal import Precision

@@ -12,7 +12,7 @@ from shapmill.core.plan import Design
 from shapmill.core.table import places_of
 from shapmill.estimators.bounds.narrowing import NarrowingDesign
 from shapmill.estimators.gaussian_process.budget import least_budget
-from shapmill.estimators.sampling.methods import method_named
+from shapmill.estimators.methods import method_named
 from shapmill.games.listing import needed_coalitions
 from shapmill.games.values import values_over
 from shapmill.plans.told import ColumnSample

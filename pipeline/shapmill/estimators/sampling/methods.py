@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from shapmill.core.errors import InputError, suggest
+from shapmill.core.errors import InputError
 from shapmill.core.plan import Design
 from shapmill.estimators.estimate import Estimate, among_draws
 from shapmill.estimators.sampling.estimator import estimate
@@ -15,13 +15,9 @@ from shapmill.games.game import Block
 from shapmill.games.weights import Weights
 from shapmill.problems.orders import Orders
 
-DEFAULT = "default"  # the Gaussian process, which is no sampling method
-
 
 @dataclass(frozen=True)
-class Method:
-    """A design and the estimator that belongs to it. Give both the same seed."""
-
+class Sampling:
     name: str
     summary: str
     kind: type[Scheme]
@@ -49,21 +45,21 @@ class Method:
         return self.kind(orders, self.antithetic and orders.is_reversible)
 
 
-METHODS = {
+SAMPLING_METHODS = {
     method.name: method
     for method in (
-        Method("kernel", "kernel-weighted sampling in complementary pairs", Kernel, True),
-        Method("kernel-plain", "kernel-weighted sampling", Kernel, False),
-        Method("permutation", "random orderings in antithetic pairs", Orderings, True),
-        Method("permutation-plain", "random orderings", Orderings, False),
-        Method("permutation-stratified", "orderings stratified by position", LatinSquares, False),
-        Method(
+        Sampling("kernel", "kernel-weighted sampling in complementary pairs", Kernel, True),
+        Sampling("kernel-plain", "kernel-weighted sampling", Kernel, False),
+        Sampling("permutation", "random orderings in antithetic pairs", Orderings, True),
+        Sampling("permutation-plain", "random orderings", Orderings, False),
+        Sampling("permutation-stratified", "orderings stratified by position", LatinSquares, False),
+        Sampling(
             "permutation-stratified-antithetic",
             "orderings stratified by position, in antithetic pairs",
             LatinSquares,
             True,
         ),
-        Method(
+        Sampling(
             "permutation-importance",
             "orderings with importance weights on position, in antithetic pairs",
             WeightedPositions,
@@ -71,11 +67,3 @@ METHODS = {
         ),
     )
 }
-
-
-def method_named(name: str) -> Method:
-    if name not in METHODS:
-        raise InputError(
-            f"There is no sampling method named {name!r}. {suggest(name, [*METHODS, DEFAULT])}"
-        )
-    return METHODS[name]
