@@ -109,3 +109,21 @@ def test_a_table_parameter_lists_only_what_changes():
         study({"tax": {"labor": 3}})
     with pytest.raises(sm.InputError, match="two groups"):
         study(both, ["tax", "tax.capital"])
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        *(("join", bad) for bad in (5, [None], [[1, 2]], ["A", "B"], [["A"]])),
+        *(("output", bad) for bad in (3, [3])),
+        ("estimate", "no"),
+        ("feasible_orders", "no"),
+        ("order", "A,B"),
+        ("after", ["A", "B"]),
+        ("after", {"Z": []}),
+        ("hold", ["A"]),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_named(key, value):
+    with pytest.raises(sm.InputError, match=key):
+        sm.decompose([0, 1, 2, 4], ["A", "B"], **{key: value})

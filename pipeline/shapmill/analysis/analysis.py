@@ -137,6 +137,7 @@ class Scope:
     outputs: frozenset[str] | None = None
     is_brief: bool = False  # for a live run: no minimum norm, and little work for the solver
     store: str | None = None  # where the table is kept; its fits are then remembered too
+    has_options: bool = False  # so that the store alone would give another report
 
     def among(self, layout: Layout) -> "Scope":
         """With outputs in the place of their cells; or all, so that a wrong name gets a hint."""

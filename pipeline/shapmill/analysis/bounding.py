@@ -14,7 +14,7 @@ from shapmill.estimators.bounds.holding import held_inside, interval_inside
 from shapmill.estimators.bounds.known import Coalitions
 from shapmill.estimators.bounds.result import Bounds
 from shapmill.estimators.bounds.table import MOST_UNASSUMED_CELLS, bound_table
-from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.valuation import Valuation
 from shapmill.games.feasible import feasible_orders
 from shapmill.games.game import Game
 from shapmill.problems.orders import Orders
@@ -50,10 +50,10 @@ def _bounds(solution: Solution, game: Game, analysis: Analysis, scope: Scope) ->
     coalitions, read_own = Coalitions(known.coalitions, tuple(wider.names)), game.column_reader()
 
     @cache
-    def under(orders: Orders, is_fixed: bool) -> Wanted:
-        return Wanted(coalitions, wider, replace(valued, orders=orders), is_fixed)
+    def under(orders: Orders, is_fixed: bool) -> Valuation:
+        return Valuation(coalitions, wider, replace(valued, orders=orders), is_fixed)
 
-    def wanted_of(column: int) -> Wanted:
+    def valuation_of(column: int) -> Valuation:
         if not analysis.rules.feasible_orders:
             return under(valued.orders, True)
         if not solution.is_exact[column] or solution.is_masked[column]:
@@ -61,7 +61,7 @@ def _bounds(solution: Solution, game: Game, analysis: Analysis, scope: Scope) ->
         return under(feasible_orders(game, np.isnan(read_own(column))), True)
 
     return bound_table(
-        wanted_of,
+        valuation_of,
         known.column_reader(),
         solution.layout,
         analysis.assumed.among(wider.names),

@@ -6,7 +6,6 @@ import numpy as np
 
 from shapmill.analysis.intervals import Drawn, put_figures
 from shapmill.analysis.solution import Solution
-from shapmill.estimators.bounds.holding import interval_inside
 
 
 def add_links(chained: Solution, links: list[Drawn]) -> None:
@@ -41,7 +40,7 @@ def add_up(chained: Solution, solutions: list[Solution]) -> None:
             ends = [link.get("bounds", point) for link, point in zip(links, points, strict=True)]
             arrays["bounds"] = np.sum(ends, axis=0)
         if "value interval" in arrays:
-            unbounded = np.full_like(arrays["value interval"], np.nan)
-            arrays["value interval"] = interval_inside(
-                arrays["value interval"], arrays["value"], unbounded
+            (low, high), value = arrays["value interval"].swapaxes(0, 1), arrays["value"]
+            arrays["value interval"] = np.stack(
+                [np.minimum(low, value), np.maximum(high, value)], 1
             )

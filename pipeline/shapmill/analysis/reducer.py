@@ -12,7 +12,7 @@ from shapmill.analysis.rows import as_square
 from shapmill.analysis.solution import Solution
 from shapmill.analysis.solving import add_detail, is_too_large_for_detail, solve
 from shapmill.core.arrays import Floats, blank, is_blank, pieces
-from shapmill.core.decomposition import STORE, Attribution, Convergence, Decomposition, Standing
+from shapmill.core.decomposition import Attribution, Convergence, Decomposition, Standing
 from shapmill.core.errors import InputError
 from shapmill.core.outputs import Axis, Output
 from shapmill.core.table import Table
@@ -51,7 +51,7 @@ def reduce_study(table: Table, analysis: Analysis, scope: Scope | None = None) -
         orders=analysis.rules.in_words(analysis.grouping.is_nested),
         has_rules=bool(analysis.rules),
         chained=tuple(report.chained(each, output) for each in chained for output in outputs),
-        lead=remedies(table, games, analysis, scope.store and STORE, solutions),
+        lead=remedies(table, games, analysis, scope, solutions),
         store=scope.store,
         add_detail=in_detail,
     )

@@ -6,12 +6,14 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
-from shapmill.analysis.analysis import Analysis
+from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.solution import Solution
 from shapmill.core.arrays import Bools
+from shapmill.core.decomposition import STORE
 from shapmill.core.errors import InputError
 from shapmill.core.table import Table
 from shapmill.estimators.exact import has_no_order
@@ -26,47 +28,60 @@ from shapmill.problems.spec import BASELINE
 
 @dataclass(frozen=True)
 class _Remedy:
-    rules: Rules
-    joins: list[list[str]] = field(default_factory=list)
+    """What to add to a report's options."""
 
-    def command(self, store: str | None) -> str:
+    rules: Rules
+    join: list[list[str]] = field(default_factory=list)
+
+    def keywords(self) -> str:
+        given = vars(self.rules) | {"join": self.join}
+        return ", ".join(f"{key}={value!r}" for key, value in given.items() if value)
+
+    def options(self) -> str:
         rules = self.rules
-        if store is None:
-            keywords = vars(rules) | {"join": self.joins}
-            return ", ".join(f"{key}={value!r}" for key, value in keywords.items() if value)
         options = [
             *(("--after", f"{_row([k], '=')}={_row(v)}") for k, v in rules.after.items()),
-            *[("--order", _row(rules.order))] * bool(rules.order),
             *(("--hold", f"{_row([name], '=')}={side}") for name, side in rules.hold.items()),
-            *(("--join", _row(names)) for names in self.joins),
+            *(("--join", _row(names)) for names in self.join),
             *[("--feasible-orders",)] * rules.feasible_orders,
         ]
         # A name that starts with a dash would pass for an option of its own.
         words = (["=".join(o)] if o[-1].startswith("-") else o for o in options)
-        return shlex.join(["shapmill", "report", store, *(w for each in words for w in each)])
+        return shlex.join(word for each in words for word in each)
+
+    def applied(self, analysis: Analysis) -> Analysis:
+        rules, regroup = analysis.rules, analysis.regroup
+        if self.join:
+            regroup = with_joins(analysis.spec.grouping, self.join, is_stored=True)
+        rules = rules.amended(**{key: value for key, value in vars(self.rules).items() if value})
+        return replace(analysis, rules=rules, regroup=regroup, method=None)
 
 
 def remedies(
     table: Table,
     games: list[Game],
     analysis: Analysis,
-    store: str | None,
+    scope: Scope,
     solutions: Sequence[Solution] = (),
 ) -> str:
     """A sentence and then a command on each line, or nothing. Without a store, keywords."""
-    if analysis.regroup is not None or analysis.rules.feasible_orders:
-        return ""
     is_gap = _gaps(games[0].table, solutions)
-    for game in games if is_gap.any() else ():
-        if regions := _pattern(game, game.by_coalition(is_gap)):
-            offers = _offers(_candidates(regions, game, analysis), table, analysis, is_gap)
-            if offers:
-                where = " or ".join(region.describe(game.comparison.names) for region in regions)
-                exact = [remedy for remedy, is_exact in offers if is_exact]
-                kind = "exact values" if exact else "estimates that avoid them"
-                best = exact or [remedy for remedy, _ in offers]
-                commands = "".join(f"\n  {each.command(store)}" for each in best)
-                return f"No coalition {where} gave a result. The stored runs give {kind}:{commands}"
+    for game in games if is_gap.any() and not analysis.rules.feasible_orders else ():
+        regions = _pattern(game, game.by_coalition(is_gap))
+        if regions and (
+            offers := _offers(_candidates(regions, game, analysis), table, analysis, is_gap)
+        ):
+            where = " or ".join(region.describe(game.comparison.names) for region in regions)
+            exact = [remedy for remedy, is_exact in offers if is_exact]
+            best = exact or [remedy for remedy, _ in offers]
+            kind = "exact values" if exact else "estimates that avoid them"
+            lines = [each.options() if scope.store else each.keywords() for each in best]
+            if scope.store and not scope.has_options:
+                lines = [f"shapmill report {STORE} {line}" for line in lines]
+            else:
+                kind += f" if you add{' one of' * (len(lines) > 1)}"
+            sentence = f"No coalition {where} gave a result. The stored runs give {kind}:"
+            return "\n  ".join([sentence, *lines])
     return ""
 
 
@@ -89,19 +104,16 @@ def _pattern(game: Game, is_gap: Bools) -> list[Region]:
 
 
 def _candidates(regions: list[Region], game: Game, analysis: Analysis) -> Iterator[_Remedy]:
-    names, rules = game.comparison.names, analysis.rules
-    held = rules.amended(
-        hold={names[r.inside[-1]]: BASELINE for r in regions if r.inside and not r.outside} or None
+    names = game.comparison.names
+    held = Rules(
+        hold={names[r.inside[-1]]: BASELINE for r in regions if r.inside and not r.outside}
     )
     pairs = [(names[r.inside[0]], names[r.outside[0]]) for r in regions if r.inside and r.outside]
-    ordered = held
-    for later, earlier in pairs:
-        ordered = ordered.amended(after={later: [earlier]})
-    yield _Remedy(ordered)
-    if pairs:
+    yield _Remedy(reduce(lambda rules, pair: rules.amended({pair[0]: [pair[1]]}), pairs, held))
+    if pairs and analysis.regroup is None:
         yield _Remedy(held, _linked(pairs, names))
     if any(len(region.inside) + len(region.outside) != 2 for region in regions):
-        yield _Remedy(rules.amended(feasible_orders=True))
+        yield _Remedy(Rules(feasible_orders=True))
 
 
 def _linked(pairs: list[tuple[str, str]], names: list[str]) -> list[list[str]]:
@@ -118,14 +130,11 @@ def _offers(
     offers = []
     for remedy in candidates:
         with suppress(InputError):
-            joined = (
-                with_joins(analysis.spec.grouping, remedy.joins, True) if remedy.joins else None
-            )
-            other = replace(analysis, rules=remedy.rules, regroup=joined, method=None)
+            other = remedy.applied(analysis)
             games = [Game.of(table, each, other.spec) for each in other.comparisons]
             if all(_avoids(game, is_gap, remedy.rules) for game in games):
-                is_exact = (len(g.coalitions) == g.comparison.orders.n_coalitions for g in games)
-                offers.append((remedy, all(is_exact)))
+                sizes = (g.comparison.orders.n_coalitions * other.spec.n_draws for g in games)
+                offers.append((remedy, sum(game.rows.size for game in games) == sum(sizes)))
     return offers
 
 

@@ -83,7 +83,9 @@ class _Solver:
             solution.undefined[columns] = block.is_gap[game.has_returned].sum(axis=0)
             solution.is_masked[columns] = np.isnan(block.levels[: game.replicates]).all(axis=(0, 1))
 
-        values, solution.is_exact[columns] = self._figures(block, values_over, self._of_values)
+        values, solution.is_exact[columns] = self._figures(
+            block, values_over, self._value_estimator
+        )
         put_figures(solution, "value", Drawn.of(block, values), solution.is_exact[columns])
         solution.notes += values.notes
         if self._scope.is_brief:
@@ -91,7 +93,7 @@ class _Solver:
         return Drawn.of(block, values)
 
     @property
-    def _of_values(self) -> Estimator:
+    def _value_estimator(self) -> Estimator:
         if name := self._analysis.method:
             return partial(method_named(name).estimate, seed=self._analysis.seed)
         return self._process

@@ -15,7 +15,7 @@ from shapmill.api.effects_file import effects_arguments, with_samples_read
 from shapmill.api.kinds import EFFECTS, draws_of, inputs_of
 from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
-from shapmill.api.resuming import StorePath, as_stored, bulleted, open_log
+from shapmill.api.resuming import StorePath, bulleted, open_log, stored_manifest
 from shapmill.api.reuse import stores_to_reuse, take_known_results
 from shapmill.api.running import Run, set_reruns_aside
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
@@ -112,7 +112,7 @@ class Effects:
         """
         if method is not None or until_ranked:
             raise InputError("Effects take --budget and --tolerance, not a method or a ranking.")
-        job = self._job(as_stored(store, None, seed)[1])
+        job = self._job(stored_manifest(store).seed if seed is None else seed)
         backend = Backend.chosen(workers, client, cluster, self._cluster)
         budget = None if budget is None else checks.whole_number(budget, "budget", least=0)
         tolerance = None if tolerance is None else checks.positive_number(tolerance, "tolerance")

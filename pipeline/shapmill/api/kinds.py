@@ -38,7 +38,7 @@ def _reduce_effects(manifest: Manifest, table: Table, options: Options) -> Decom
 
     if options.assume:
         raise InputError("Assumptions bound a change, not a variance. Leave out --assume.")
-    if options.groups or options.join:
+    if options.groups or options.join is not None:
         raise InputError(
             "Effects of other groups need other simulations. Leave out --groups and --join."
         )
@@ -85,17 +85,28 @@ def spec_of(manifest: Manifest) -> Spec:
     return Spec.from_record(manifest.definition)
 
 
-def settings_of(analysis: Analysis) -> dict[str, Any]:
+def settings_of(analysis: Analysis, of_study: Rules | None = None) -> dict[str, Any]:
     """What a store keeps of an analysis, so that a report needs no study file."""
     kept = {"assume": analysis.assume, "derive": analysis.derive, "method": analysis.method}
-    return dict(encode(kept | {"rules": vars(analysis.rules)}))
+    own = analysis.rules if of_study is None else of_study
+    return dict(encode(kept | {"rules": vars(analysis.rules), "study_rules": vars(own)}))
+
+
+def rules_to_resume(manifest: Manifest, of_study: Rules) -> Rules:
+    """With what the options of earlier runs added, unless the study's own have changed since."""
+    last, last_of_study = (_rules(manifest, key) for key in ("rules", "study_rules"))
+    return last if last_of_study == of_study else of_study
+
+
+def _rules(manifest: Manifest, key: str) -> Rules:
+    return Rules().amended(**decode(manifest.settings.get(key)) or {})
 
 
 def analysis_of(manifest: Manifest) -> Analysis:
-    assume, derive, method, rules = (
-        decode(manifest.settings.get(key)) for key in ("assume", "derive", "method", "rules")
+    assume, derive, method = (
+        decode(manifest.settings.get(k)) for k in ("assume", "derive", "method")
     )
-    rules = Rules().amended(**rules or {})
+    rules = _rules(manifest, "rules")
     return Analysis(
         spec_of(manifest), assume, derive or {}, rules, method=method, seed=manifest.seed
     )

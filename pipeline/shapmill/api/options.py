@@ -6,6 +6,7 @@ from typing import Any
 
 from shapmill.analysis.analysis import Analysis
 from shapmill.core import checks
+from shapmill.core.errors import InputError
 from shapmill.problems.grouping import Grouping
 from shapmill.problems.regrouping import with_joins
 from shapmill.problems.rules import Rules
@@ -25,14 +26,18 @@ class Options:
     feasible_orders: bool | None = None
     estimate: bool = True
 
+    @property
+    def are_given(self) -> bool:
+        return any(value is not None for key, value in vars(self).items() if key != "estimate")
+
     def amending(self, rules: Rules) -> Rules:
         return rules.amended(self.after, self.order, self.hold, self.feasible_orders)
 
     def applied(self, own: Analysis) -> Analysis:
         rules, regroup = self.amending(own.rules), self.groups
-        if self.join:
+        if self.join is not None and (joins := _joins(self.join)):
             grouping = own.spec.grouping if regroup is None else Grouping.parse(regroup)
-            regroup = with_joins(grouping, self.join, is_stored=regroup is None)
+            regroup = with_joins(grouping, joins, is_stored=regroup is None)
         return replace(
             own,
             assume=own.assume if self.assume is None else self.assume,
@@ -42,5 +47,11 @@ class Options:
             assumes_of_new_groups=self.assume is not None and regroup is not None,
             # A sampling method holds only for the orders that it drew from.
             method=own.method if regroup is None and rules == own.rules else None,
-            estimates=bool(self.estimate),
+            estimates=checks.flag(self.estimate, "estimate"),
         )
+
+
+def _joins(join: Any) -> list[list[str]]:
+    if not isinstance(join, list | tuple) or any(isinstance(each, str) for each in join):
+        raise InputError(f'join must be lists of groups, such as [["A", "B"]], not {join!r:.80}.')
+    return [checks.names(names, "Each join") for names in join]

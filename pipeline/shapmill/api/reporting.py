@@ -11,11 +11,13 @@ import numpy as np
 
 from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.reducer import reduce_study
+from shapmill.analysis.remedies import remedies
 from shapmill.api.diagnostics import with_caveats
 from shapmill.api.kinds import mixer_of, reduce
 from shapmill.api.options import Options
 from shapmill.api.trust import trust_notes, withheld_outputs
-from shapmill.core.decomposition import Decomposition, FailedSimulation
+from shapmill.core import checks
+from shapmill.core.decomposition import Decomposition, FailedSimulation, with_store
 from shapmill.core.errors import InputError, listing
 from shapmill.core.masks import MAX_DENSE_GROUPS, ints_from_words
 from shapmill.core.mixer import Mixer
@@ -59,7 +61,8 @@ def report(
 def report_of(
     store: str | os.PathLike[str], options: Options, output: Names, is_fleeting: bool = False
 ) -> Result:
-    snapshot, scope = read(store), Scope(_names(output), store=os.fspath(store))
+    snapshot = read(store)
+    scope = Scope(_names(output), store=os.fspath(store), has_options=options.are_given)
     found = decomposition_of(snapshot.manifest, snapshot.table, options, scope, is_fleeting)
     return Result(replace(found, notes=(*damage_notes(snapshot), *found.notes)), output)
 
@@ -110,7 +113,15 @@ def decompose(
 
 
 def _names(output: Names) -> frozenset[str] | None:
-    return frozenset([output] if isinstance(output, str) else output) if output else None
+    if output is None:
+        return None
+    return frozenset(checks.names([output] if isinstance(output, str) else output, "output"))
+
+
+def lead_of(store: Path, table: Table, analysis: Analysis, has_options: bool = False) -> str:
+    """What a report would open with, if failures follow a pattern."""
+    scope = Scope(store=str(store), has_options=has_options)
+    return with_store(remedies(table, analysis.games(table), analysis, scope), scope.store)
 
 
 def read(store: str | os.PathLike[str]) -> Snapshot:

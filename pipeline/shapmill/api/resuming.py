@@ -12,13 +12,11 @@ from typing import Any
 
 from shapmill.api.extending import extend
 from shapmill.api.kinds import STUDY
-from shapmill.core import checks
 from shapmill.core.errors import InputError, ShapmillError
 from shapmill.core.messages import warn
 from shapmill.core.table import Table
 from shapmill.core.units import counted
 from shapmill.core.version import __version__
-from shapmill.estimators.methods import DEFAULT
 from shapmill.simulators.observation.fingerprint import FILE, Change, Fingerprint, compare, unsure
 from shapmill.simulators.observation.readers import EVERYONE
 from shapmill.store.log import Log, MemoryLog
@@ -85,20 +83,14 @@ def upgraded(stored: Manifest, rows: int) -> Manifest:
     )
 
 
-def as_stored(
-    store: StorePath | None, method: str | None, seed: int | None
-) -> tuple[str | None, int]:
-    """A store's method and seed, where no others are given."""
-    if store is not None and None in (method, seed) and (path := Path(store).expanduser()).is_dir():
+def stored_manifest(store: StorePath | None) -> Manifest:
+    """An empty one for a new store, and for one that cannot be read, which opening will explain."""
+    if store is not None and (path := Path(store).expanduser()).is_dir():
         from shapmill.store.reader import read_store
 
-        with suppress(ShapmillError, OSError):  # opening it will explain
-            stored = read_store(path).manifest
-            method = stored.settings.get("method") if method is None else method
-            seed = stored.seed if seed is None else seed
-    return None if method == DEFAULT else method, checks.whole_number(
-        0 if seed is None else seed, "seed", 0
-    )
+        with suppress(ShapmillError, OSError):
+            return read_store(path).manifest
+    return Manifest("", [], {})
 
 
 def seed_changes(stored: Manifest, manifest: Manifest) -> list[str]:

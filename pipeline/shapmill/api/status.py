@@ -1,6 +1,7 @@
 """How far a store has got, and what has failed."""
 
 import reprlib
+import shlex
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from shapmill.analysis.remedies import remedies
 from shapmill.api.kinds import STUDY, analysis_of, mixer_of
-from shapmill.api.reporting import damage_notes, failed_simulations
+from shapmill.api.reporting import damage_notes, failed_simulations, lead_of
 from shapmill.core.decomposition import FailedSimulation
 from shapmill.core.encoding import decode
 from shapmill.core.units import counted, format_seconds
@@ -59,22 +59,20 @@ def failure_lines(store: Path, snapshot: Snapshot, show_all: bool) -> Iterator[s
         yield textwrap.indent(
             f"{describe(first.failure)}\nParameters:\n  {', '.join(values)}", "  "
         )
-    yield f"\n`shapmill replay {store} COALITION` runs one here{_way_on(store, snapshot)}"
+    command = f"shapmill replay {shlex.quote(str(store))} COALITION"
+    yield f"\n`{command}` runs one here{_way_on(store, snapshot)}"
 
 
 def _way_on(store: Path, snapshot: Snapshot) -> str:
     """No retry of what will fail again, or of what the values do not need."""
-    if snapshot.manifest.kind == STUDY:
-        table, analysis = snapshot.table, analysis_of(snapshot.manifest)
-        games = analysis.games(table)
-        if lead := remedies(table, games, analysis, str(store)):
-            return f".\n\n{lead}"
-        needs = (
-            each.on_orders(table.tasks.masks[table.failed])[0] for each in analysis.comparisons
-        )
-        if analysis.rules.feasible_orders or not any(map(len, needs)):
-            return "."
-    return "; `run --retry-failed` reruns all."
+    retry, table = "; `run --retry-failed` reruns all.", snapshot.table
+    if snapshot.manifest.kind != STUDY:
+        return retry
+    analysis = analysis_of(snapshot.manifest)
+    if lead := lead_of(store, table, analysis):
+        return f"{retry if table.failed.sum() == 1 else '.'}\n\n{lead}"
+    needs = (each.on_orders(table.tasks.masks[table.failed])[0] for each in analysis.comparisons)
+    return retry if any(map(len, needs)) else "."
 
 
 def _name(failed: FailedSimulation) -> str:

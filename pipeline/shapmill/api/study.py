@@ -13,10 +13,10 @@ from shapmill.analysis.analysis import Analysis
 from shapmill.api import tables
 from shapmill.api.backend import Backend
 from shapmill.api.checking import Checkup, check_study, check_table
-from shapmill.api.kinds import STUDY, settings_of, spec_of
+from shapmill.api.kinds import STUDY, rules_to_resume, settings_of, spec_of
 from shapmill.api.replaying import replay_coalition
 from shapmill.api.reporting import result_of
-from shapmill.api.resuming import StorePath, as_stored, open_log
+from shapmill.api.resuming import StorePath, open_log, stored_manifest
 from shapmill.api.reuse import stores_to_reuse, take_known_results
 from shapmill.api.running import Run, set_reruns_aside
 from shapmill.api.simulators import build_simulator, check_parameters, simulator_record
@@ -29,6 +29,7 @@ from shapmill.core.masks import ints_from_words
 from shapmill.core.messages import say
 from shapmill.core.table import Table, distinct_rows
 from shapmill.core.units import counted
+from shapmill.estimators.methods import DEFAULT
 from shapmill.execution.early_stop import EarlyStop
 from shapmill.execution.verification.verifier import Brief
 from shapmill.plans.choice import (
@@ -140,11 +141,18 @@ class Study:
     ) -> Result:
         """Simulate what `store` still lacks, and report. Without a store nothing is kept.
 
-        A store keeps its `method` and `seed` until others are given.
+        A store keeps its `method`, its `seed` and its rules on orders until others are given.
         """
-        rules = self.analysis.rules.amended(after, order, hold, feasible_orders)
-        method, seed = as_stored(store, method, seed)
-        analysis = replace(self.analysis, rules=rules, method=method, seed=seed)
+        last = stored_manifest(store)
+        method = last.settings.get("method") if method is None else method
+        analysis = replace(
+            self.analysis,
+            rules=rules_to_resume(last, self.analysis.rules).amended(
+                after, order, hold, feasible_orders
+            ),
+            method=None if method == DEFAULT else method,
+            seed=last.seed if seed is None else checks.whole_number(seed, "seed", 0),
+        )
         if self._table:
             return tables.run_table(self._table, store, analysis)
         effort = Effort(
@@ -227,7 +235,7 @@ class Study:
             simulator=simulator_record(simulator),
             fingerprint=self._fingerprint(),
             seed=analysis.seed,
-            settings=settings_of(analysis) | {"planned": planned},
+            settings=settings_of(analysis, self.analysis.rules) | {"planned": planned},
         )
 
     def _open(

@@ -9,10 +9,11 @@ import numpy as np
 from shapmill.analysis.analysis import Analysis
 from shapmill.api.kinds import STUDY, analysis_of
 from shapmill.api.options import Options
-from shapmill.api.reporting import read
+from shapmill.api.reporting import lead_of, read
 from shapmill.core.arrays import Bools
 from shapmill.core.errors import InputError
 from shapmill.core.masks import coalition_name, ints_from_words, words_from_ints
+from shapmill.core.messages import say
 from shapmill.core.mixer import Parameters
 from shapmill.core.table import Table
 from shapmill.games.game import Game
@@ -51,7 +52,10 @@ def next_coalitions(store: Path, count: int, options: Options) -> list[Suggestio
         lacks = _lacking(table, blanks[mask], is_filled) if mask in blanks else []
         return Suggestion(coalition_name(mask, names), shown, mask in failed, lacks)
 
-    again = [*blanks, *failed] * (not analysis.rules.feasible_orders)
+    if lead := lead_of(store, table, analysis, options.are_given):
+        say(lead)
+    will_fail = bool(lead) and len(failed) > 1
+    again = [*blanks, *([] if will_fail else failed)] * (not analysis.rules.feasible_orders)
     words = words_from_ints(again, analysis.spec.n_bits)
     counted = np.concatenate([each.on_orders(words)[0] for each in analysis.comparisons])
     masks = dict.fromkeys(

@@ -14,7 +14,7 @@ def report_options(options: Namespace) -> Options:
     return Options(
         assume=read_section(options.assume, "assume") if options.assume else None,
         groups=read_section(options.groups, "groups") if given.get("groups") else None,
-        join=[names_in(text) for text in given.get("join") or ()],
+        join=[names_in(text) for text in given.get("join") or ()] or None,
         derive=dict(map(_formula, given.get("derive") or ())) or None,
         estimate=not given.get("no_estimate"),
         **rule_keywords(options),
@@ -30,16 +30,17 @@ def rule_keywords(options: Namespace) -> dict[str, Any]:
         rules["after"].setdefault(later, []).extend(names_in(earlier))
     for text in filter(None, given.get("hold", ())):
         name, side = _assignment(text, "--hold takes GROUP=baseline or GROUP=counterfactual")
-        if rules["hold"].setdefault(name, side) != side:
+        if rules["hold"].setdefault(name, side).lower() != side.lower():
             raise InputError(f"{name!r} is held at both ends. Choose one.")
     if "order" in given:
         rules["order"] = names_in(options.order)
-    return rules | {key: True for key in given if key == "feasible_orders"}
+    return rules | {key: value for key, value in given.items() if key == "feasible_orders"}
 
 
 def names_in(text: str) -> list[str]:
     """Names with commas between them. One that holds a comma is in double quotes."""
-    return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def _assignment(text: str, usage: str) -> tuple[str, str]:
@@ -47,7 +48,8 @@ def _assignment(text: str, usage: str) -> tuple[str, str]:
     at = next((i for i, c in enumerate(text) if c == "=" and text.count('"', 0, i) % 2 == 0), 0)
     if not (text[:at].strip() and text[at + 1 :].strip()):
         raise InputError(f"{usage}, not {text!r}.")
-    return next(csv.reader([text[:at].strip()], delimiter="="))[0], text[at + 1 :]
+    [[name]] = csv.reader([" ".join(text[:at].strip().splitlines())], delimiter="\0")
+    return name, text[at + 1 :].strip()
 
 
 def _formula(definition: str) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """The commands and their options. Nothing slow is imported, so that --help is instant."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
 
@@ -114,6 +114,7 @@ def _add_reading(add: _AddCommand) -> None:
         command.add_argument(
             "--assume", metavar="FILE", type=Path, help="a file with an [assume] table"
         )
+        _add_rules(command)
     status.add_argument("--watch", action="store_true", help="follow a live run, with its table")
     status.add_argument("--all", action="store_true", help="show every failure and warning in full")
     report.add_argument("--format", choices=_FORMATS, default="text")
@@ -124,8 +125,6 @@ def _add_reading(add: _AddCommand) -> None:
     report.add_argument("--label", metavar="KEY", help="for --format latex")
     plot.add_argument("file", metavar="FILE", type=Path)
     plot.add_argument("--kind", help="waterfall, bars, bounds, paths, interactions or convergence")
-    for command in (report, plot, upcoming):
-        _add_rules(command)
     for command in (report, plot):
         command.add_argument(
             "--join", metavar="A,B", action="append", help="show these groups as one"
@@ -163,8 +162,7 @@ def _add_rules(command: ArgumentParser) -> None:
     )
     rules.add_argument(
         "--feasible-orders",
-        action="store_const",
-        const=True,
+        action=BooleanOptionalAction,
         help="those that meet no failed or undefined coalition",
     )
 

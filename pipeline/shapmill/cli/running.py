@@ -56,13 +56,13 @@ def run(options: Namespace) -> int:
     )
     sys.stdout.write(result.render(options.format))
     if result.failed:
-        is_exact = all(each.status == "exact" for each in result.summary.attributions)
-        retry = "" if result.summary.lead or is_exact else ", and --retry-failed reruns them"
+        retry = ", and --retry-failed reruns them" * result.summary.is_worth_retrying
         say(
             f"{counted(result.failed, 'simulation')} failed. `shapmill status "
             f"{shlex.quote(str(store))}` shows why{retry}."
         )
-    return 1 if result.failed else 0
+    is_exact = all(each.status == "exact" for each in result.summary.attributions)
+    return 1 if result.failed and not (result.summary.has_rules and is_exact) else 0
 
 
 def replay(options: Namespace) -> int:

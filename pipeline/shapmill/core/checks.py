@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from shapmill.core.errors import InputError, suggest
 
 
@@ -30,3 +32,16 @@ def table(value: Any, name: str, keys: Collection[str] | None = None) -> dict[st
         if keys is not None and key not in keys:
             raise InputError(f"{name} has an unknown key {key!r}. {suggest(key, keys)}")
     return dict(found)
+
+
+def names(value: Any, name: str) -> list[str]:
+    is_list = isinstance(value, Collection) and not isinstance(value, str | Mapping | set)
+    if not is_list or not all(isinstance(each, str) for each in value):
+        raise InputError(f'{name} must be a list of names, such as ["A", "B"], not {value!r:.80}.')
+    return list(map(str, value))
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, not {value!r:.80}.")
+    return bool(value)

@@ -1,5 +1,6 @@
 """The answer, as plain data that every report is made from."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -89,9 +90,21 @@ class Decomposition:
     # Gives the attributions with their other measures, interactions and convergence.
     add_detail: Callable[[], Iterable[Attribution]] | None = field(default=None, compare=False)
 
+    @property
+    def is_worth_retrying(self) -> bool:
+        """Not failures that will come again, nor those that the values do not need."""
+        is_exact = all(each.status == "exact" for each in self.attributions)
+        return bool(self.failed) and not is_exact and not (self.lead and self.failed > 1)
+
     def in_detail(self) -> "Decomposition":
         if self.add_detail is None:
             return self
         found = {each.output.name: each for each in self.add_detail()}
         attributions = tuple(found[each.output.name] for each in self.attributions)
         return replace(self, attributions=attributions, add_detail=None)
+
+
+def with_store(lead: str, store: str | None) -> str:
+    """Ready to paste."""
+    path = shlex.quote(f"./{store}" if store and store.startswith("-") else store or STORE)
+    return lead.replace(f"\n  shapmill report {STORE} ", f"\n  shapmill report {path} ")

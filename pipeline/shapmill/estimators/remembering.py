@@ -7,11 +7,11 @@ than in the store, which reading never changes.
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,23 +30,25 @@ def key_of(*parts: ArrayLike) -> str:
     return digest.hexdigest()
 
 
-def remembered(key: str, fit: Callable[[], Sequence[Floats]]) -> Sequence[Floats]:
+def remembered(key: str, fit: Callable[[], Floats], shape: tuple[int, ...]) -> Floats:
     """A cache that cannot be read or written costs only time."""
-    with (
-        suppress(OSError, RuntimeError, ValueError, EOFError, BadZipFile),
-        np.load(_file(key)) as kept,
-    ):
-        return list(kept.values())
-    arrays = fit()
-    if sum(array.nbytes for array in arrays) <= MOST_BYTES:
+    with suppress(OSError, RuntimeError, ValueError):
+        kept = _file(key).read_bytes()
+        if kept[-4:] == _checksum(kept[:-4]):
+            return np.frombuffer(kept[:-4]).reshape(shape)
+    if (found := fit()).nbytes <= MOST_BYTES:
         with suppress(OSError, RuntimeError):
-            _keep(_file(key), arrays)
-    return arrays
+            _keep(_file(key), found.tobytes())
+    return found
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
 
 
 def _file(key: str) -> Path:
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return root / "shapmill" / f"{_code_key()}-{key}.npz"
+    return root / "shapmill" / f"{_code_key()}-{key}.fit"
 
 
 @cache
@@ -56,11 +58,11 @@ def _code_key() -> str:
     return key_of(np.__version__, *(np.fromfile(file, np.uint8) for file in sorted(files)))[:12]
 
 
-def _keep(file: Path, arrays: Sequence[Floats]) -> None:
+def _keep(file: Path, data: bytes) -> None:
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=file.parent, suffix=".npz", delete=False) as draft:
-        np.savez(draft, *arrays)
+    with tempfile.NamedTemporaryFile(dir=file.parent, suffix=".fit", delete=False) as draft:
+        draft.write(data + _checksum(data))
     Path(draft.name).replace(file)
-    if len(kept := list(file.parent.glob("*.npz"))) > MOST_FILES:
+    if len(kept := list(file.parent.glob("*.fit"))) > MOST_FILES:
         for old in sorted(kept, key=lambda path: path.stat().st_mtime)[: MOST_FILES // 4]:
             old.unlink()

@@ -60,12 +60,17 @@ def unseen_regions(members: Bools, known: Bools) -> list[Region]:
 def simple_regions(members: Bools, known: Bools, is_complete: bool) -> list[Region]:
     """The same for regions with one group, and perhaps without another.
 
-    In a complete table they need not beat chance, since they have been searched through.
+    In a complete table they need not beat chance, but one failure is no pattern if there is room
+    for two.
     """
     if known.all() or not known.any():
         return []
     n_groups, unexplained, regions = members.shape[1], ~known, []
-    least = 1 if is_complete else (2 * math.log(n_groups) + 3) / -math.log(1 - known.mean())
+    least = (
+        1 + (n_groups > 2)
+        if is_complete
+        else (2 * math.log(n_groups) + 3) / -math.log(1 - known.mean())
+    )
     has, lacks = members.T.astype(np.float32), np.column_stack([np.ones_like(known), ~members])
     is_unseen = has[:, known] @ lacks[known] == 0
     while (counts := has[:, unexplained] @ lacks[unexplained] * is_unseen).max() >= least:

@@ -1,4 +1,4 @@
-"""The one rule for stopping before the budget is spent."""
+"""When a study stops before its budget is spent."""
 
 from dataclasses import dataclass, field, replace
 

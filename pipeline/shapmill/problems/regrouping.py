@@ -168,13 +168,17 @@ def with_joins(grouping: Grouping, joins: Sequence[Collection[str]], is_stored: 
     owners: dict[str, str] = {}
     members: dict[str, list[str]] = {}
     for names in joins:
-        if isinstance(names, str) or len(set(names)) < 2:
-            raise InputError(f'Each join is two or more groups, as in [["A", "B"]], not {names!r}.')
+        if len(set(names)) < 2:
+            raise InputError(f"A join takes two or more groups, not {listing(names) or 'none'}.")
         for name in names:
             if name not in known:
                 raise InputError(f"There is no group {name!r} to join. {suggest(name, known)}")
         leaves = [leaf for name in names for leaf in grouping.leaves_under(name)]
-        members[joint := " & ".join(names)] = leaves
+        if twice := [leaf for other in members.values() for leaf in other if leaf in leaves]:
+            raise InputError(f"{twice[0]!r} is in two joins. Make them one.")
+        if (joint := " & ".join(names)) in known:
+            raise InputError(f"There is already a group {joint!r}. Name the join with --groups.")
+        members[joint] = leaves
         owners |= dict.fromkeys(names, joint)
 
     def listed(leaves: list[str]) -> list[str]:

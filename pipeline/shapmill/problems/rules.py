@@ -27,20 +27,21 @@ class Rules:
         self, after: Any = None, order: Any = None, hold: Any = None, feasible_orders: Any = None
     ) -> "Rules":
         """`after` and `hold` add to these rules, unless they are empty, which lifts them."""
-        if feasible_orders not in (None, True, False):
-            raise InputError(f"feasible_orders must be true or false, not {feasible_orders!r}.")
         return Rules(
             self.after if after is None else _merged(self.after, _after(after)),
-            self.order if order is None else _names(order, "order"),
+            self.order if order is None else checks.names(order, "order"),
             self.hold if hold is None else (held := _hold(hold)) and {**self.hold, **held},
-            self.feasible_orders if feasible_orders is None else bool(feasible_orders),
+            self.feasible_orders
+            if feasible_orders is None
+            else checks.flag(feasible_orders, "feasible_orders"),
         )
 
     def in_words(self, has_nests: bool) -> str:
         holds = [f"{name} held at its {side} values" for name, side in self.hold.items()]
+        order = [name for name in self.order if name not in self.hold]
         held = f", with {listing(holds)}" * bool(holds)
         if self.order and not has_nests:
-            return f"Values are the steps of the one order {listing(self.order)}{held}."
+            return f"Values are the steps of the one order {listing(order)}{held}."
         if conditions := " and ".join(self._conditions(has_nests)):
             return f"Values average over the orders that {conditions}{held}."
         return f"Values average over all orders of the {'other ' * bool(holds)}groups{held}."
@@ -50,7 +51,9 @@ class Rules:
             yield "keep each nest together"
         if self.order:
             yield f"go {listing(self.order)}"
-        if rules := [f"{k} after {listing(earlier)}" for k, earlier in self.after.items()]:
+        if rules := [
+            f"{k} after {listing(earlier)}" for k, earlier in self.after.items() if earlier
+        ]:
             yield "switch " + "; ".join(rules)
         if self.feasible_orders:
             yield "meet no failed or undefined coalition"
@@ -60,19 +63,12 @@ def _merged(
     old: Mapping[str, Sequence[str]], new: Mapping[str, Sequence[str]]
 ) -> dict[str, Sequence[str]]:
     both = {name: [*old.get(name, ()), *new.get(name, ())] for name in [*old, *new]}
-    return {name: list(dict.fromkeys(names)) for name, names in both.items() if names and new}
+    return {name: list(dict.fromkeys(names)) for name, names in both.items() if new}
 
 
 def _after(after: Any) -> dict[str, Sequence[str]]:
     rules = checks.table(after, "[after]").items()
-    return {k: _names([v] if isinstance(v, str) else v, f"In [after], {k}") for k, v in rules}
-
-
-def _names(names: Any, where: str) -> list[str]:
-    is_list = hasattr(names, "__len__") and not isinstance(names, str | Mapping | set)
-    if not is_list or not all(isinstance(name, str) for name in names):
-        raise InputError(f'{where} must be a list of groups, such as ["A", "B"], not {names!r}.')
-    return list(map(str, names))
+    return {k: checks.names([v] if isinstance(v, str) else v, f"In [after], {k}") for k, v in rules}
 
 
 def _hold(hold: Any) -> dict[str, str]:

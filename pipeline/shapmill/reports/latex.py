@@ -42,8 +42,9 @@ def as_latex(
         parts = [f"% {escape(t.title)}\n{remark}{_tabulars(list(_pieces(t)))}" for t in tables]
     else:
         last = replace(tables[-1], notes=[*tables[-1].notes, *closing])
+        others = (replace(t, notes=[*t.notes, *filter(None, [orders])]) for t in tables[:-1])
         parts = []
-        for number, table in enumerate((*tables[:-1], last), start=1):
+        for number, table in enumerate((*others, last), start=1):
             key = f"{label}-{number}" if label and number > 1 else label
             parts += _floats(table, _caption(table, caption, len(tables) > 1), key)
         for at in range(FLOATS_AT_ONCE, len(parts), FLOATS_AT_ONCE):

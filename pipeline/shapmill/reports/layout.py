@@ -26,6 +26,7 @@ class Column:
 
     heading: str
     cells: Sequence[str]
+    is_attached: bool = False  # to the column on its left, without which it means nothing
 
     @property
     def width(self) -> int:
@@ -125,8 +126,11 @@ def one_line(text: str) -> str:
 
 
 def _split(block: Block, room: float, ruler: Ruler) -> Iterator[Block]:
-    for run in _runs(list(map(ruler.column, block.columns)), room, ruler.gap):
-        yield Block(block.label, [block.columns[at] for at in run])
+    units: list[list[Column]] = []
+    for column in block.columns:
+        units.append([*(units.pop() if column.is_attached and units else ()), column])
+    for run in _runs([ruler.block(Block("", unit)) for unit in units], room, ruler.gap):
+        yield Block(block.label, [column for at in run for column in units[at]])
 
 
 def _runs(widths: Sequence[float], room: float, gap: float) -> list[list[int]]:

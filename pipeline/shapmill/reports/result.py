@@ -1,11 +1,10 @@
 """The object that users get back. Each format's libraries load when it is first asked for."""
 
-import shlex
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from shapmill.core.decomposition import STORE, Decomposition
+from shapmill.core.decomposition import Decomposition, with_store
 from shapmill.core.errors import InputError, suggest
 from shapmill.reports.latex import as_latex
 from shapmill.reports.markdown import as_markdown
@@ -86,8 +85,7 @@ class Result:
         parts = tables_of(chosen, detail=detail), closing(chosen)
         if format == "markdown":
             return as_markdown(chosen.lead, *parts)
-        path = shlex.quote(chosen.store or STORE)
-        return as_plain_text(chosen.lead.replace(f"report {STORE}", f"report {path}"), *parts)
+        return as_plain_text(with_store(chosen.lead, chosen.store), *parts)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report as dicts and lists, with None for what is unknown or unbounded."""

@@ -318,4 +318,8 @@ def _interval_columns(
 ) -> list[Column]:
     if ends is None or np.isnan(ends).all():
         return []
-    return [Column(INTERVAL, [*(digits.interval(low, high) for low, high in ends), *foot])]
+    return [
+        Column(
+            INTERVAL, [*(digits.interval(low, high) for low, high in ends), *foot], is_attached=True
+        )
+    ]

@@ -11,7 +11,7 @@ from shapmill.core.outputs import Layout, Output
 from shapmill.estimators.bounds.known import Coalitions
 from shapmill.estimators.bounds.parsing import parse_assume
 from shapmill.estimators.bounds.table import bound_table
-from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.valuation import Valuation
 from shapmill.problems.comparisons import comparisons
 from shapmill.problems.spec import Spec
 
@@ -40,8 +40,8 @@ def bounds_at(masks, levels, n, assume, **options):
 def table_bounds(masks, values, layout, assumed, **options):
     """On the Shapley values of each column."""
     [game] = comparisons(Spec.of_names(assumed.groups))
-    wanted = Wanted(Coalitions(masks, assumed.groups), game, game)
-    return bound_table(lambda _: wanted, values.T.__getitem__, layout, assumed, **options)
+    valuation = Valuation(Coalitions(masks, assumed.groups), game, game)
+    return bound_table(lambda _: valuation, values.T.__getitem__, layout, assumed, **options)
 
 
 def shapley_matrix(n):

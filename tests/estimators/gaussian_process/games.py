@@ -3,8 +3,10 @@
 import numpy as np
 
 from shapmill.core.masks import members_from_ints
+from shapmill.estimators.gaussian_process import estimate as process
 from shapmill.estimators.gaussian_process.design import SurrogateDesign
-from shapmill.estimators.gaussian_process.estimate import estimate
+from shapmill.estimators.gaussian_process.wanted import Wanted
+from shapmill.games.values import values_over
 from shapmill.problems.orders import Orders
 
 
@@ -34,6 +36,11 @@ def run(play, n_groups, budget, seed=0, design=None):
 
 def designed(play, n_groups, budget, seed=0):
     return members_from_ints(run(play, n_groups, budget, seed), n_groups)
+
+
+def estimate(members, levels, **options):
+    wanted = Wanted(values_over(Orders.among(members.shape[1])))
+    return process.estimate(members, levels, wanted, **options)
 
 
 def estimate_one(members, levels, **options):

@@ -3,13 +3,13 @@ import pytest
 
 from estimators.gaussian_process.games import (
     designed,
+    estimate,
     estimate_one,
     everyone,
     relative_error,
     smooth,
 )
 from shapmill.estimators.gaussian_process.budget import least_budget
-from shapmill.estimators.gaussian_process.estimate import estimate
 from shapmill.plans.goal import are_within, next_checkpoint
 from shapmill.problems.orders import Orders
 from shapmill_simulators.games.catalogue import random_games

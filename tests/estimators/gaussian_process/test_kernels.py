@@ -13,6 +13,7 @@ from shapmill.estimators.gaussian_process.prior import Family, prior_for
 from shapmill.estimators.gaussian_process.targets import ClosedForm, Unknown
 from shapmill.estimators.gaussian_process.wanted import Wanted
 from shapmill.games.interactions import Interactions
+from shapmill.games.values import values_over
 from shapmill.problems.orders import Orders
 from shapmill_simulators.games.product import Product
 from support.shapley import shapley_values
@@ -49,7 +50,7 @@ def test_moments_of_interactions_are_the_interactions_of_the_covariance():
 @pytest.mark.parametrize("odd", [False, True])
 def test_a_sum_over_the_coalitions_gives_the_closed_form(odd):
     kernel = replace(random_kernel(odd), white=0.0)
-    summed = Unknown(Wanted.shapley_values(N).parts[0], everyone(N)[:0])
+    summed = Unknown(Wanted(values_over(Orders.among(N))).parts[0], everyone(N)[:0])
     assert summed.covariance(kernel, SIGNS) == pytest.approx(VALUES.covariance(kernel, SIGNS))
     assert summed.variance(random_kernel(odd)) == pytest.approx(VALUES.variance(random_kernel(odd)))
 

@@ -20,7 +20,7 @@ from shapmill.estimators.bounds.envelopes import (
 )
 from shapmill.estimators.bounds.holding import held_inside
 from shapmill.estimators.bounds.known import Column
-from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.valuation import Valuation
 
 if TYPE_CHECKING:
     from shapmill.estimators.bounds.solver import Programme
@@ -42,38 +42,38 @@ class Contradiction(Exception):
 class Problem:
     column: Column
     assumptions: Assumptions
-    wanted: Wanted
+    valuation: Valuation
     work: float  # that a solver may do
 
     def bounds(self) -> Finding:
-        column, assumptions, wanted = self.column, self.assumptions, self.wanted
+        column, assumptions, valuation = self.column, self.assumptions, self.valuation
         if assumptions:
             _refute(conflicts.with_range(column, assumptions))
             _refute(conflicts.with_constraints(column, self._rest))
             _refute(conflicts.with_shape(column, assumptions))
-        if wanted.is_known(column):
+        if valuation.is_known(column):
             _refute(conflicts.with_steps(column, assumptions))
-            return Finding(wanted.values.of(wanted.levels(column))[:, None].repeat(2, axis=1))
+            return Finding(valuation.values.of(valuation.levels(column))[:, None].repeat(2, axis=1))
         if not assumptions:
-            return Finding(np.tile([-np.inf, np.inf], (len(wanted.blocks), 1)))
-        if column.coalitions.listable and wanted.is_listed:
+            return Finding(np.tile([-np.inf, np.inf], (len(valuation.blocks), 1)))
+        if column.coalitions.listable and valuation.is_listed:
             return self._by_envelopes()
         _refute(conflicts.with_steps(column, assumptions))
         tighter = outer.with_end_steps(column, assumptions)
-        if wanted.is_shapley:
+        if valuation.is_shapley:
             return self._outer(outer.from_known_steps(column, tighter), self._why_unlisted)
-        return self._outer(outer.from_spans(column, wanted, tighter), self._why_unlisted)
+        return self._outer(outer.from_spans(column, valuation, tighter), self._why_unlisted)
 
     def minimum_norm(self, limits: Floats) -> Floats:
         """SMNS of the innermost groups; a nest has the sum of its members'."""
         if (limits[:, 1] - limits[:, 0] <= self.column.rounding).all():
             return np.asarray(limits.mean(axis=1))
-        if np.isnan(total := self.wanted.total(self.column)):
+        if np.isnan(total := self.valuation.total(self.column)):
             raise Unsolved("it needs both endpoints")
         values = self._programme(linear=0).minimum_norm(total)
         # The solver's error must leave them neither outside the limits nor short of the total.
         return held_inside(
-            values[:, None], limits[..., None], np.array([total]), self.wanted.hierarchy
+            values[:, None], limits[..., None], np.array([total]), self.valuation.hierarchy
         )[:, 0]
 
     @cached_property
@@ -82,7 +82,7 @@ class Problem:
 
     @property
     def _why_unlisted(self) -> str:
-        if not self.wanted.has_fixed_orders:
+        if not self.valuation.has_fixed_orders:
             return "it is not yet known which orders are feasible"
         if not self.column.coalitions.listable:
             return f"there are more than {MAX_DENSE_GROUPS} groups"
@@ -112,12 +112,12 @@ class Problem:
             return self._outer(limits, str(reason))
 
     def _closed_form(self, fit: Envelopes, assumptions: Assumptions) -> Floats:
-        least, greatest = map(self.wanted.of_cube, (fit.least, fit.greatest))
-        return closed_form(least, greatest, self.wanted, assumptions)
+        least, greatest = map(self.valuation.of_cube, (fit.least, fit.greatest))
+        return closed_form(least, greatest, self.valuation, assumptions)
 
     def _outer(self, limits: Floats, reason: str) -> Finding:
-        hierarchy = self.wanted.hierarchy
-        limits = outer.with_efficiency(limits, self.wanted.total(self.column), hierarchy)
+        hierarchy = self.valuation.hierarchy
+        limits = outer.with_efficiency(limits, self.valuation.total(self.column), hierarchy)
         excess = limits[:, 0] - limits[:, 1]
         if excess.max() > 4 * len(limits) * self.column.rounding:
             name = hierarchy.grouping.groups[int(excess.argmax())].name
@@ -125,16 +125,16 @@ class Problem:
         return Finding(np.sort(limits), reason)
 
     def _programme(self, linear: int) -> "Programme":
-        column, wanted = self.column, self.wanted
-        if not (column.coalitions.listable and wanted.is_listed):
+        column, valuation = self.column, self.valuation
+        if not (column.coalitions.listable and valuation.is_listed):
             raise Unsolved(self._why_unlisted)
-        missing = int(wanted.exists.sum() - column.known.sum())
+        missing = int(valuation.exists.sum() - column.known.sum())
         has_shape = bool(self.assumptions.shape)
         if reckoned_work(missing, column.coalitions.n_groups, has_shape, linear) > self.work:
             raise Unsolved("the solver would take too long")
         from shapmill.estimators.bounds.solver import Programme  # cvxpy takes a second to import
 
-        return Programme(column, self.assumptions, wanted)
+        return Programme(column, self.assumptions, valuation)
 
 
 def _joint_conflict(programme: "Programme") -> str | None:

@@ -17,7 +17,7 @@ import numpy as np
 from shapmill.core.arrays import Bools, Floats
 from shapmill.estimators.bounds.assumptions import Assumptions, Constraint
 from shapmill.estimators.bounds.known import Column
-from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.valuation import Valuation
 
 MAX_CURVATURE_GROUPS = 18  # a shape costs n more passes; past this only the end steps use it
 
@@ -109,16 +109,16 @@ def faces(levels: Floats, group: int) -> tuple[Floats, Floats]:
 
 
 def closed_form(
-    least: Floats, greatest: Floats, wanted: Wanted, assumptions: Assumptions
+    least: Floats, greatest: Floats, valuation: Valuation, assumptions: Assumptions
 ) -> Floats:
     """SLB and SUB, shaped (figures, 2), from the envelopes of the coalitions that have weight.
 
     Under a shape they are valid but need not be sharp.
     """
-    values, n_groups = wanted.values, len(assumptions.steps)
-    is_curved = assumptions.shape and wanted.is_shapley and n_groups <= MAX_CURVATURE_GROUPS
-    limits = np.empty((len(wanted.blocks), 2))
-    for figure, (floor, ceiling) in enumerate(wanted.step_limits(assumptions).tolist()):
+    values, n_groups = valuation.values, len(assumptions.steps)
+    is_curved = assumptions.shape and valuation.is_shapley and n_groups <= MAX_CURVATURE_GROUPS
+    limits = np.empty((len(valuation.blocks), 2))
+    for figure, (floor, ceiling) in enumerate(valuation.step_limits(assumptions).tolist()):
         low, high = values.steps(figure, least, greatest), values.steps(figure, greatest, least)
         np.maximum(low, floor, out=low)
         np.minimum(high, ceiling, out=high)

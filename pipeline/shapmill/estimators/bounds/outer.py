@@ -9,7 +9,7 @@ from shapmill.core.masks import members_from_words
 from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.estimators.bounds.envelopes import closed_form
 from shapmill.estimators.bounds.known import Column
-from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.valuation import Valuation
 from shapmill.games.shapley import size_weights
 from shapmill.problems.hierarchy import Hierarchy
 
@@ -62,14 +62,14 @@ def from_known_steps(column: Column, assumptions: Assumptions) -> Floats:
     return limits
 
 
-def from_spans(column: Column, wanted: Wanted, assumptions: Assumptions) -> Floats:
+def from_spans(column: Column, valuation: Valuation, assumptions: Assumptions) -> Floats:
     """Limits for any values, from those that hold for every level and every step."""
     floor, ceiling = _level_span(column, assumptions)
-    if not wanted.is_listed:
-        return wanted.step_limits(assumptions).clip(floor - ceiling, ceiling - floor)
-    levels = wanted.levels(column)
+    if not valuation.is_listed:
+        return valuation.step_limits(assumptions).clip(floor - ceiling, ceiling - floor)
+    levels = valuation.levels(column)
     least, greatest = (np.where(np.isnan(levels), end, levels) for end in (floor, ceiling))
-    return closed_form(least, greatest, wanted, assumptions)
+    return closed_form(least, greatest, valuation, assumptions)
 
 
 def with_efficiency(limits: Floats, total: float, hierarchy: Hierarchy) -> Floats:

@@ -22,7 +22,7 @@ from shapmill.estimators.bounds.allowance import Unsolved
 from shapmill.estimators.bounds.assumptions import Assumptions
 from shapmill.estimators.bounds.inequalities import Inequalities
 from shapmill.estimators.bounds.known import Column
-from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.valuation import Valuation
 
 _SOLVER_NOISE = 1e-7  # of the output's spread
 _FAR = 1e5  # spreads
@@ -35,13 +35,13 @@ _CLARABEL = {
 
 
 class _Compiled:
-    def __init__(self, assumptions: Assumptions, wanted: Wanted, masks: bytes) -> None:
+    def __init__(self, assumptions: Assumptions, valuation: Valuation, masks: bytes) -> None:
         missing = np.frombuffer(masks, dtype=np.int64)
-        self.system = Inequalities(assumptions, wanted.known.groups, missing, wanted.exists)
+        self.system = Inequalities(assumptions, valuation.known.groups, missing, valuation.exists)
         self.matrix = self.system.matrix[:, missing]
-        places = places_of(missing.astype(np.uint64)[:, None], wanted.masks)
-        self.to_values = (wanted.values.coefficients(places) * (places >= 0)[:, None]).T
-        self.leaves = wanted.hierarchy.leaf_rows
+        places = places_of(missing.astype(np.uint64)[:, None], valuation.masks)
+        self.to_values = (valuation.values.coefficients(places) * (places >= 0)[:, None]).T
+        self.leaves = valuation.hierarchy.leaf_rows
         n_groups = len(self.leaves)
 
         self.levels = cp.Variable(len(missing))
@@ -68,17 +68,17 @@ _compiled = lru_cache(maxsize=4)(_Compiled)
 class Programme:
     """One column's programmes, in units of its spread."""
 
-    def __init__(self, column: Column, assumptions: Assumptions, wanted: Wanted) -> None:
+    def __init__(self, column: Column, assumptions: Assumptions, valuation: Valuation) -> None:
         levels = column.dense(np.nan)
-        missing = np.flatnonzero(np.isnan(levels) & wanted.exists).astype(np.int64)
+        missing = np.flatnonzero(np.isnan(levels) & valuation.exists).astype(np.int64)
         levels = np.nan_to_num(levels)
-        self._parts = _compiled(assumptions, wanted, missing.tobytes())
+        self._parts = _compiled(assumptions, valuation, missing.tobytes())
         system = self._parts.system
         limits = system.limits - system.drift * column.origin - system.matrix @ levels
         spread = max(levels.max(), -limits.min(initial=0.0))
         self._scale = spread or np.abs(limits).max(initial=0.0) or 1.0
         self._limits = limits / self._scale
-        self._known_part = wanted.values.of(wanted.of_cube(levels)) / self._scale
+        self._known_part = valuation.values.of(valuation.of_cube(levels)) / self._scale
         self._rounding = 2 * column.rounding / self._scale
         self._is_large = len(limits) > 1000
         # A shape's many degenerate rows take the simplex method ten times as long.

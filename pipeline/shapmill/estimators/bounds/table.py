@@ -13,14 +13,14 @@ from shapmill.estimators.bounds.assumptions import Assumed, Assumptions
 from shapmill.estimators.bounds.column import Contradiction, Problem
 from shapmill.estimators.bounds.known import Column
 from shapmill.estimators.bounds.result import Bounds
-from shapmill.estimators.bounds.wanted import Wanted
+from shapmill.estimators.bounds.valuation import Valuation
 
 MAX_NAMED_CELLS = 3
 MOST_UNASSUMED_CELLS = 1024  # bounds on these only yield hints, and go cell by cell
 
 
 def bound_table(
-    wanted_of: Callable[[int], Wanted],
+    valuation_of: Callable[[int], Valuation],
     read: Callable[[int], Floats],
     layout: Layout,
     assumed: Assumed,
@@ -46,8 +46,8 @@ def bound_table(
     share = work / max(int(is_covered.sum()), 1)
 
     def problem(column: int, assumptions: Assumptions) -> Problem:
-        wanted = wanted_of(column)
-        return Problem(Column.of(wanted.known, read(column)), assumptions, wanted, share)
+        valuation = valuation_of(column)
+        return Problem(Column.of(valuation.known, read(column)), assumptions, valuation, share)
 
     return {
         output.name: _Cells(
@@ -70,7 +70,7 @@ class _Cells:
     ) -> None:
         self.output, self._wants_min_norm = output, wants_min_norm
         self._problem: Callable[[int], Problem] = lambda at: problem(columns[at], assumptions[at])
-        self._hierarchy = self._problem(0).wanted.hierarchy
+        self._hierarchy = self._problem(0).valuation.hierarchy
         self._limits = np.full((len(self._hierarchy.members), 2, output.size), np.nan)
         self._min_norm = self._limits[:, 0].copy()
         self._total, self._rounding = np.empty((2, output.size))
@@ -83,9 +83,9 @@ class _Cells:
             self._solve(cell, self._problem(cell))
 
     def _solve(self, cell: int, problem: Problem) -> None:
-        column, wanted = problem.column, problem.wanted
-        self._total[cell], self._rounding[cell] = wanted.total(column), column.rounding
-        self._is_partial[cell] = not wanted.is_known(column)
+        column, valuation = problem.column, problem.valuation
+        self._total[cell], self._rounding[cell] = valuation.total(column), column.rounding
+        self._is_partial[cell] = not valuation.is_known(column)
         try:
             finding = problem.bounds()
             self._limits[..., cell] = finding.limits + 0.0

@@ -1,6 +1,5 @@
 """The default estimator: any weights, with 95% intervals, from any partial table."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -73,7 +72,7 @@ def _posed(block: Block, weights: Weights) -> tuple[Block, Wanted]:
 def estimate(
     members: Bools,
     levels: Floats,
-    wanted: Wanted | None = None,
+    wanted: Wanted,
     quick: bool = False,
     is_remembered: bool = False,
     is_shown: Bools | None = None,
@@ -84,19 +83,19 @@ def estimate(
     for a fraction of the time. A column that has not changed yet has figures of 0 and no
     half-width, for want of any scale.
     """
-    wanted = wanted or Wanted.shapley_values(members.shape[1])
     draws, _, n_columns = levels.shape
-    values = np.full((draws, wanted.n_figures, n_columns), np.nan)
-    errors = np.full((2, *values.shape[1:]), np.nan)
+    found = np.full((draws + 2, wanted.n_figures, n_columns), np.nan)
     for columns in np.arange(n_columns).reshape(-1, 1 if n_columns <= MOST_OWN_FITS else n_columns):
         if is_shown is None or is_shown[columns].any():
             fit = partial(_fit, members, own := levels[:, :, columns], wanted, quick)
-            key = key_of(members, own, wanted.key, quick) if is_remembered else None
-            values[..., columns], errors[..., columns] = remembered(key, fit) if key else fit()
-    return Estimate(values, *errors)
+            if is_remembered:
+                key = key_of(members, own, wanted.key, quick)
+                fit = partial(remembered, key, fit, (*found.shape[:2], len(columns)))
+            found[..., columns] = fit()
+    return Estimate(found[:draws], *found[draws:])
 
 
-def _fit(members: Bools, levels: Floats, wanted: Wanted, quick: bool) -> Sequence[Floats]:
+def _fit(members: Bools, levels: Floats, wanted: Wanted, quick: bool) -> Floats:
     from shapmill.estimators.gaussian_process.fitting import fit  # SciPy is slow to import
 
-    return fit(members, levels, wanted, quick)
+    return np.concatenate(fit(members, levels, wanted, quick))

@@ -8,10 +8,8 @@ import numpy as np
 from shapmill.core.arrays import Bools, Ints, Words
 from shapmill.core.masks import members_from_words
 from shapmill.estimators.remembering import key_of
-from shapmill.games.values import values_over
 from shapmill.games.weights import Weights
 from shapmill.problems.comparisons import Comparison
-from shapmill.problems.orders import Orders
 
 MOST_SUMMED = 2**15  # coalitions over which a kernel is summed, for a mean
 MOST_JOINT = 2**11  # and for a variance, which takes every pair of them
@@ -37,10 +35,6 @@ class Wanted:
     weights: Weights
     lift: Comparison | None = None  # if the groups that are fitted are finer than theirs
     n_known: int = 0  # coalitions, which cost nothing to sum over
-
-    @classmethod
-    def shapley_values(cls, n_groups: int) -> "Wanted":
-        return cls(values_over(Orders.among(n_groups)))
 
     @property
     def n_figures(self) -> int:

@@ -19,7 +19,6 @@ from shapmill.problems.orders import Orders
 @dataclass(frozen=True)
 class Sampling:
     name: str
-    summary: str
     kind: type[Scheme]
     antithetic: bool
 
@@ -48,22 +47,12 @@ class Sampling:
 SAMPLING_METHODS = {
     method.name: method
     for method in (
-        Sampling("kernel", "kernel-weighted sampling in complementary pairs", Kernel, True),
-        Sampling("kernel-plain", "kernel-weighted sampling", Kernel, False),
-        Sampling("permutation", "random orderings in antithetic pairs", Orderings, True),
-        Sampling("permutation-plain", "random orderings", Orderings, False),
-        Sampling("permutation-stratified", "orderings stratified by position", LatinSquares, False),
-        Sampling(
-            "permutation-stratified-antithetic",
-            "orderings stratified by position, in antithetic pairs",
-            LatinSquares,
-            True,
-        ),
-        Sampling(
-            "permutation-importance",
-            "orderings with importance weights on position, in antithetic pairs",
-            WeightedPositions,
-            True,
-        ),
+        Sampling("kernel", Kernel, antithetic=True),
+        Sampling("kernel-plain", Kernel, antithetic=False),
+        Sampling("permutation", Orderings, antithetic=True),
+        Sampling("permutation-plain", Orderings, antithetic=False),
+        Sampling("permutation-stratified", LatinSquares, antithetic=False),
+        Sampling("permutation-stratified-antithetic", LatinSquares, antithetic=True),
+        Sampling("permutation-importance", WeightedPositions, antithetic=True),
     )
 }

@@ -11,7 +11,7 @@ import numpy as np
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.estimators.variance.chaos import Chaos
 from shapmill.estimators.variance.crossfit import FOLDS, CrossFit, Sample
-from shapmill.estimators.variance.means import Estimate, Mean
+from shapmill.estimators.variance.means import Indices, Mean
 from shapmill.estimators.variance.rounds import Rounds
 from shapmill.estimators.variance.tally import Tally, batches
 from shapmill.problems.effects.points import SCRAMBLES
@@ -30,7 +30,7 @@ class ControlVariate:
 
     sample: Sample
 
-    def estimate(self, levels: Floats, unit: Floats) -> Estimate:
+    def estimate(self, levels: Floats, unit: Floats) -> Indices:
         """From levels shaped (rounds, width, columns). Variances are multiplied by `unit`."""
         mean, residuals = self._mean(levels - levels.mean(axis=(0, 1)))
         points = len(levels) * (2 + self.sample.rounds.lone)

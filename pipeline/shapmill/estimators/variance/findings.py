@@ -13,7 +13,7 @@ from shapmill.core.table import Table
 from shapmill.estimators.variance.control import ControlVariate
 from shapmill.estimators.variance.crossfit import Sample
 from shapmill.estimators.variance.designs import EFFECT
-from shapmill.estimators.variance.means import LEAST_SCRAMBLES, Estimate
+from shapmill.estimators.variance.means import LEAST_SCRAMBLES, Indices
 from shapmill.estimators.variance.rounds import Rounds
 from shapmill.estimators.variance.tally import Tally, batches
 
@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     """
 
     state: Literal["estimated", "fragile", "unresolved", "too early", "constant", "gaps"]
-    estimate: Estimate | None = None
+    estimate: Indices | None = None
 
     def is_within(self, tolerance: float) -> bool:
         """Whether each effect, as a share and as a variance, is known to a part of the whole."""
@@ -130,7 +130,7 @@ class Columns:
         squares = (levels - levels.mean(axis=(0, 1))) ** 2
         carriers = squares.sum(axis=(0, 1)) ** 2 / (squares**2).sum(axis=(0, 1))
         for column, count in enumerate(carriers):
-            estimate = Estimate(*(part[..., column] for part in estimates))
+            estimate = Indices(*(part[..., column] for part in estimates))
             if np.isnan(estimate.share[EFFECT]).all():
                 yield Finding("unresolved")
             else:

@@ -17,7 +17,7 @@ LEAST_SCRAMBLES = 4  # with fewer, a spread says too little for an interval
 _ROUNDING = 1e-12
 
 
-class Estimate(NamedTuple):
+class Indices(NamedTuple):
     """Intervals are 95%, and have a first axis for their two ends."""
 
     variance: Floats  # (columns,)
@@ -74,7 +74,7 @@ class Mean:
         drift[EFFECT] = fraction.clip(max=1) * gap
         return replace(self, drift=drift)
 
-    def estimate(self, hierarchy: Hierarchy, unit: Floats, unseen: Floats | float = 0) -> Estimate:
+    def estimate(self, hierarchy: Hierarchy, unit: Floats, unseen: Floats | float = 0) -> Indices:
         """Student's intervals over the scrambles, and for shares the delta method.
 
         The variance is the sum of the top groups' effects, so their shares add up to 1. `unseen`
@@ -88,7 +88,7 @@ class Mean:
         room = _over(np.fmin(reach, share_reach), np.abs(self.drift), otherwise=1)
         value = self.value + room[EFFECT].min(axis=0).clip(max=1) * self.drift
         above = reach + unseen * _over(self.value, variance, otherwise=0).clip(0)
-        return Estimate(
+        return Indices(
             unit * variance,
             unit * value,
             unit * np.stack([self.value - reach, self.value + above]),

@@ -11,7 +11,7 @@ from shapmill.core.table import Table
 from shapmill.estimators.variance import notes
 from shapmill.estimators.variance.designs import EFFECT, FIRST_ORDER, TOTAL_ORDER
 from shapmill.estimators.variance.findings import Columns, Finding
-from shapmill.estimators.variance.means import Estimate
+from shapmill.estimators.variance.means import Indices
 from shapmill.estimators.variance.rounds import Rounds
 from shapmill.problems.effects.inputs import Inputs
 
@@ -61,12 +61,12 @@ def _attribution(columns: Columns, output: Output, findings: Sequence[Finding]) 
     )
 
 
-def _shown(finding: Finding, n_groups: int) -> Estimate:
+def _shown(finding: Finding, n_groups: int) -> Indices:
     if finding.estimate is not None:
         return finding.estimate
     ends = np.full((2, 3, n_groups), np.nan)
     variance = np.array(0.0 if finding.state == "constant" else np.nan)
-    return Estimate(variance, np.full_like(ends[0], variance), ends, ends[0], ends)
+    return Indices(variance, np.full_like(ends[0], variance), ends, ends[0], ends)
 
 
 def _ends(interval: Floats, measure: int) -> Floats:

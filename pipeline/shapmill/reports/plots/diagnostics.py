@@ -39,6 +39,11 @@ def interactions(axes: Axes, panel: Panel) -> list[str]:
     names = [short_name(panel.groups[rows[at]].name) for at in kept]
     pairs = every[np.ix_(kept, kept)][1:, :-1]
     pairs = np.where(np.tri(len(pairs), dtype=bool), pairs, np.nan)
+    is_unsure = np.zeros(pairs.shape, dtype=bool)
+    if (ends := panel.shown.interaction_intervals) is not None:
+        low, high = np.moveaxis(ends[np.ix_(kept, kept)][1:, :-1], 2, 0)
+        is_unsure = (low < 0) & (high > 0) & np.isfinite(pairs)
+    pairs = np.where(is_unsure, np.nan, pairs)
     # The scale never closes in on rounding noise, which an additive model would show as effects.
     digits = digits_of(panel.shown)
     reach = max(float(np.nan_to_num(np.abs(pairs)).max()), 10.0**digits.place)
@@ -46,6 +51,7 @@ def interactions(axes: Axes, panel: Panel) -> list[str]:
     mesh = axes.pcolormesh(
         edges, edges, pairs, cmap=SIGNED, vmin=-reach, vmax=reach, ec="white", lw=0.5
     )
+    axes.plot(*np.nonzero(is_unsure)[::-1], ".", color=PALE, markersize=3)
     axes.figure.colorbar(mesh, ax=axes, label="Interaction", shrink=0.8, aspect=25)
 
     if len(names) <= MOST_WRITTEN:
@@ -82,14 +88,16 @@ def interactions(axes: Axes, panel: Panel) -> list[str]:
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     cut = f"The {len(kept)} of {len(rows)} groups that interact most." * (len(kept) < len(rows))
-    return [caption, cut]
+    return [caption, "Dots: the 95% interval holds 0." * bool(is_unsure.any()), cut]
 
 
 def convergence(axes: Axes, panel: Panel) -> list[str]:
     """The largest groups' estimates in their 95% bands, and the rest as grey lines."""
     path = panel.shown.convergence
     assert path is not None  # a panel of this kind is made only where there is one
-    rows, rest = leading_groups(panel, path.value[-1], len(LINE_COLOURS))
+    parents = {group.parent for group in panel.groups}
+    inner = [row for row, group in enumerate(panel.groups) if group.name not in parents]
+    rows, rest = leading_groups(inner, path.value[-1], len(LINE_COLOURS))
     keys: list[Artist] = []
     for row, colour, marker in zip(rows, LINE_COLOURS, MARKERS, strict=False):
         value, error = path.value[:, row], path.half_width[:, row]

@@ -94,7 +94,7 @@ def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS
         _share_scale(figure, decomposition, panels)
         sentences = dict.fromkeys(
             sentence
-            for caption in [*captions, left_out, [decomposition.orders]]
+            for caption in [*captions, left_out, [decomposition.orders, _failures(decomposition)]]
             for sentence in caption
         )
         if text := " ".join(filter(None, sentences)):
@@ -102,6 +102,11 @@ def draw(decomposition: Decomposition, kind: str | None, most: int = MOST_PANELS
                 wrapped(text, CAPTION_WIDTH * pages), x=0.01, ha="left", size=SMALL, color=GREY
             )
     return figure
+
+
+def _failures(decomposition: Decomposition) -> str:
+    where = decomposition.lead.partition(" gave a result. ")[0]
+    return f"{where} gave a result, so estimates extrapolate there." * bool(where)
 
 
 def _draw_panel(axes: Axes, panel: Panel, title_width: int) -> list[str]:

@@ -20,7 +20,7 @@ from shapmill.reports.plots.style import (
     short_name,
     side_legend,
 )
-from shapmill.reports.selection import is_estimate
+from shapmill.reports.selection import is_estimate, top_rows
 
 HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "----", "||||")
 MOST_BARS = 60  # a longer path is drawn as areas
@@ -30,7 +30,7 @@ MOST_TICKS = 16
 
 def paths(axes: Axes, panel: Panel) -> list[str]:
     path, axis = panel.shown, panel.shown.output.axes[0]
-    rows, rest = leading_groups(panel, path.value, len(PALETTE))
+    rows, rest = leading_groups(top_rows(panel.groups), path.value, len(PALETTE))
     names = [panel.groups[row].name for row in rows]
     layers = path.value[rows]
     fills = list(zip(PALETTE, HATCHES, strict=True))[: len(rows)]

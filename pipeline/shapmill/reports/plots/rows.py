@@ -36,7 +36,7 @@ def waterfall(axes: Axes, panel: Panel) -> list[str]:
     cell = panel.shown
     rows, rest = list(range(len(panel.groups))), list[int]()
     if len(rows) > MOST_ROWS:
-        rows, rest = leading_groups(panel, cell.value, MOST_ROWS)
+        rows, rest = leading_groups(top_rows(panel.groups), cell.value, MOST_ROWS)
     starts = _starts(panel, rows)
     ends = starts + cell.value[rows]
     _bars(axes, panel, rows, starts)

@@ -10,8 +10,6 @@ from matplotlib.axes import Axes
 
 from shapmill.core.arrays import Floats
 from shapmill.reports.layout import one_line
-from shapmill.reports.plots.panels import Panel
-from shapmill.reports.selection import top_rows
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, ordered so that neighbours
 # differ in lightness too. Colour is never the only cue: there are hatches, dashes or labels.
@@ -61,9 +59,8 @@ def largest(sizes: Floats, most: int) -> list[int]:
     return sorted(np.argsort(-np.nan_to_num(sizes), kind="stable")[:most].tolist())
 
 
-def leading_groups(panel: Panel, values: Floats, most: int) -> tuple[list[int], list[int]]:
-    """Rows of the top groups with the largest `values`, and those of the rest."""
-    rows = top_rows(panel.groups)
+def leading_groups(rows: list[int], values: Floats, most: int) -> tuple[list[int], list[int]]:
+    """The rows with the largest `values`, and the rest."""
     sizes = np.nansum(np.abs(values[rows]).reshape(len(rows), -1), axis=1)
     kept = [rows[at] for at in largest(sizes, most)]
     return kept, [row for row in rows if row not in kept]

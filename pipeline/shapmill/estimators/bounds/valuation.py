@@ -15,11 +15,11 @@ from shapmill.games.values import Values, values_over
 from shapmill.problems.comparisons import Comparison
 from shapmill.problems.hierarchy import Hierarchy
 
-MOST_LISTED = 2**20  # coalitions, where not every order counts
+MOST_BOUNDED = 2**20  # coalitions, where not every order counts
 
 
 @dataclass(frozen=True, eq=False)
-class Wanted:
+class Valuation:
     known: Coalitions
     assumed_of: Comparison  # whose coalitions those are
     valued: Comparison  # whose orders count: the same, or one with groups joined or held
@@ -40,7 +40,7 @@ class Wanted:
 
     @property
     def is_listed(self) -> bool:
-        most = 2**MAX_DENSE_GROUPS if self.is_shapley else MOST_LISTED + len(self.known)
+        most = 2**MAX_DENSE_GROUPS if self.is_shapley else MOST_BOUNDED + len(self.known)
         return self.has_fixed_orders and self.values.n_coalitions <= most
 
     @cached_property
