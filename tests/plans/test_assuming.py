@@ -15,6 +15,7 @@ def simulations(play, n, tolerance, **keys):
 def test_a_tolerance_stops_on_whichever_of_bounds_and_intervals_comes_first():
     assert simulations(curved, 12, 0.02, assume=RISING) <= simulations(curved, 12, 0.02) < 200
     assert simulations(lambda x, _: 1.0 * x.any(), 12, 0.02, assume=RISING) < 30
+    assert simulations(lambda x, _: max(x * np.arange(12) ** 3), 12, 0.02, assume=RISING) < 50
 
 
 def test_what_is_assumed_of_a_derived_output_guides_the_run():

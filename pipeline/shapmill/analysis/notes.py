@@ -35,6 +35,8 @@ def on_game(game: Game, solution: Solution, analysis: Analysis) -> Iterator[str]
                 f"Over these orders the default estimator gains little past {most:,} coalitions, "
                 "so a run stops there. --method permutation, or an exact run, goes further."
             )
+        if ignored := _against_the_rules(game):
+            yield f"{counted(ignored, 'stored result')} against [after] had to be left out."
     if game.replicates < spec.replicates:
         yield f"Values rest on {game.replicates} of {spec.replicates} replicates."
         if game.table.failed.any():
@@ -74,7 +76,10 @@ def _on_values(game: Game, solution: Solution, analysis: Analysis, name: str) ->
     if solution.is_blocked[columns].any():
         yield "No order is left where there are no values: each meets a coalition with no result."
     if is_blank(arrays["total"]):
-        yield "There are no values until both the baseline and the counterfactual are known."
+        lacking = "values" if is_blank(value) else "shares"
+        yield f"There are no {lacking} until both the baseline and the counterfactual are known."
+        if analysis.rules.hold:
+            yield "`shapmill next` with the same --hold lists them first."
         return
     if is_blank(value):
         if not (analysis.assumed or solution.is_blocked[columns].all()):
@@ -95,6 +100,13 @@ def _on_values(game: Game, solution: Solution, analysis: Analysis, name: str) ->
         yield from _on_gaps(game, solution, analysis, columns)
         if is_diagnosed:
             yield from _diagnostics(game, arrays, analysis, columns)
+
+
+def _against_the_rules(game: Game) -> int:
+    if not (finest := game.comparison.finest).needs:
+        return 0
+    _, coalitions = finest.coalitions(game.table.tasks.masks[game.table.done])
+    return int((~finest.makes_sense(coalitions)).sum())
 
 
 def _undefined_names(game: Game, column: slice) -> str:

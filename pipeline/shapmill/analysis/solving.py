@@ -1,6 +1,7 @@
 """The one step from games to figures: any weights, exact where they can be and else estimated."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -103,8 +104,9 @@ class _Solver:
         for name, kind in (MEASURES | {"interactions": Interactions}).items():
             found, _ = self._figures(block, kind, self._process)
             put_figures(solution, name, Drawn.of(block, found), solution.is_exact[block.columns])
+        is_known = solution.is_exact[block.columns] & ~solution.is_masked[block.columns]
         for which, orders in self._by_orders(block):
-            if (which := which & solution.is_exact[block.columns]).any():
+            if (which := which & is_known).any():
                 self._add_extremes(block.only(which), orders)
         analysis, is_open = self._analysis, ~solution.is_exact[block.columns]
         is_traced = analysis.estimates and not (analysis.method or analysis.rules.feasible_orders)
@@ -152,18 +154,34 @@ class _Solver:
         found = exact(block, weights)
         is_exact = np.asarray(~np.isnan(found.half_width).any(axis=0))
         found = on_report_rows(found, weights, hierarchy)
-        is_open = ~is_exact & ~np.isnan(self.game.mean(block.totals))
-        if not (self._analysis.estimates and is_open.any()):
-            return found, is_exact
-        if orders.is_ruled_out:
-            weights = kind(feasible_orders(self.game, block.is_gap[:, 0], foresees=True))
-        if len(weights.rows):
-            guess = on_report_rows(estimator(block.only(is_open), weights), weights, hierarchy)
+        is_open = ~is_exact & _has_a_change(block)
+        if self._analysis.estimates and is_open.any():
+            guess = self._guess(orders, block.only(is_open), kind, estimator)
             # An exact figure yields only to an estimate that the others add up to.
             is_kept = ~np.isnan(found.half_width[:, is_open]) & ~(guess.reach > 0)
             guess = guess.overlaid((is_kept,), found.at(is_open).at(is_kept))
             found = found.overlaid((is_open,), guess)
         return found, is_exact
+
+    def _guess(self, orders: Orders, block: Block, kind: Kind, estimator: Estimator) -> Estimate:
+        """Where gaps rule out orders, more may lie among the coalitions that are yet to be tried.
+
+        By the rule of three, k gaps leave 3 / k of their effect in doubt.
+        """
+
+        def under(orders: Orders) -> Estimate:
+            weights = kind(orders)
+            found = Estimate.blank(len(block.levels), 0, len(block.columns))
+            found = estimator(block, weights) if len(weights.rows) else found
+            return on_report_rows(found, weights, self._analysis.hierarchy)
+
+        if not orders.is_ruled_out:
+            return under(orders)
+        game, is_gap = self.game, block.is_gap[:, 0]
+        found = under(feasible_orders(game, is_gap, foresees=True))
+        effect = np.abs(game.mean(found.draw_values - under(game.comparison.orders).draw_values))
+        effect = np.fmax(effect, np.fmax.reduce(effect, axis=0) / 2) * (found.reach > 0)
+        return replace(found, allowance=found.allowance + effect * min(1, 3 / is_gap.sum()))
 
     def _by_orders(self, block: Block) -> Iterator[tuple[Bools, Orders]]:
         """The columns that have the same orders."""
@@ -173,6 +191,16 @@ class _Solver:
         patterns, which = np.unique(block.is_gap, axis=1, return_inverse=True)
         for number, is_gap in enumerate(patterns.T):
             yield which.ravel() == number, feasible_orders(self.game, is_gap)
+
+
+def _has_a_change(block: Block) -> Bools:
+    """By column: both endpoints are known, or holding a group has moved one to an untried mix."""
+    game = block.game
+    is_known = ~np.isnan(game.mean(block.totals))
+    if is_known.any() or game.comparison.endpoints == game.comparison.finest.endpoints:
+        return is_known
+    has_failed = block.is_gap[game.endpoints[game.endpoints >= 0]].any(axis=0)
+    return np.asarray(~(has_failed | np.isnan(game.mean(block.of(game.finest).totals))))
 
 
 def _forgive_masked_cells(solution: Solution) -> None:

@@ -28,9 +28,12 @@ PREDICTION = "prediction"  # a setting of a study whose simulator is a model's m
 def reduce(manifest: Manifest, table: Table, options: Options, scope: Scope) -> Decomposition:
     if manifest.kind == EFFECTS:
         return _reduce_effects(manifest, table, options)
-    decomposition = reduce_study(table, options.applied(analysis_of(manifest)), scope)
-    is_prediction = manifest.settings.get(PREDICTION)
-    return replace(decomposition, kind="prediction") if is_prediction else decomposition
+    analysis = options.applied(own := analysis_of(manifest))
+    found = reduce_study(table, analysis, scope)
+    if analysis.method != own.method and any(a.status != "exact" for a in found.attributions):
+        note = f"These are the default estimator's figures, as {own.method} drew other orders."
+        found = replace(found, notes=(*found.notes, note))
+    return replace(found, kind="prediction") if manifest.settings.get(PREDICTION) else found
 
 
 def _reduce_effects(manifest: Manifest, table: Table, options: Options) -> Decomposition:

@@ -65,6 +65,13 @@ class Game:
         return members_from_words(self.coalitions, self.comparison.n_groups)
 
     @cached_property
+    def endpoints(self) -> Ints:
+        """Where the baseline and the counterfactual are, or -1."""
+        sizes = np.bitwise_count(self.coalitions).sum(axis=1)
+        places = (np.flatnonzero(sizes == size) for size in (0, self.comparison.n_groups))
+        return np.array([found[0] if len(found) else -1 for found in places])
+
+    @cached_property
     def has_returned(self) -> Bools:
         return ~self.by_coalition(self.table.failed)
 
@@ -124,9 +131,7 @@ class Block:
     @cached_property
     def endpoints(self) -> Floats:
         """The baseline and the counterfactual, shaped (2, draws, columns)."""
-        sizes = np.bitwise_count(self.game.coalitions).sum(axis=1)
-        places = (np.flatnonzero(sizes == size) for size in (0, self.game.comparison.n_groups))
-        return self.at(np.array([found[0] if len(found) else -1 for found in places]))
+        return self.at(self.game.endpoints)
 
     @property
     def totals(self) -> Floats:

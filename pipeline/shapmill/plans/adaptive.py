@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, islice
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.core.plan import Design
 from shapmill.core.tasks import Rows, Tasks
+from shapmill.estimators.noise import LEAST_PARAMETER_DRAWS
 from shapmill.problems.comparisons import Comparison
 
 
@@ -155,6 +156,9 @@ class AdaptivePlan:
         return sorted(self._finished - self._later[draw]) if is_wanted else []
 
     def _plan_later_draws(self) -> None:
+        needed = (len(self._lacking(draw)) for draw in self._later)
+        if sum(islice(needed, LEAST_PARAMETER_DRAWS // 2)) > self._unspent:
+            return  # so few would say little
         for draw, having in self._later.items():
             if len(masks := self._lacking(draw)) > self._unspent:
                 return

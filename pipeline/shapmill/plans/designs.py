@@ -46,22 +46,30 @@ def design_for(
 
 
 class Relay:
-    """One design for the first so many coalitions, and another for the rest."""
+    """One design for the first so many coalitions, and then another.
+
+    The first goes on for as long as most levels repeat, since bounds then close sooner.
+    """
 
     def __init__(self, first: Design, count: int, second: Design) -> None:
         self._first, self._count, self._second = first, count, second
         self._taken: set[int] = set()
+        self._levels: list[bytes] = []
+        self._has_handed_over = False
 
     def tell(self, masks: Sequence[int], values: Floats) -> None:
         self._taken.update(masks)
         self._second.tell(masks, values)
-        if len(self._taken) < self._count:
+        if not self._has_handed_over:
             self._first.tell(masks, values)
+            self._levels += (row.tobytes() for row in values)
 
     def ask(self, count: int) -> list[int]:
-        if (room := self._count - len(self._taken)) <= 0:
+        if not self._has_handed_over and len(self._taken) >= self._count:
+            self._has_handed_over = 2 * len(set(self._levels)) > len(self._levels)
+        if self._has_handed_over:
             return self._second.ask(count)
-        asked = self._first.ask(min(count, room))
+        asked = self._first.ask(count)
         self._taken.update(asked)
         self._second.tell(asked, np.empty((len(asked), 0)))  # so that it counts them as taken
         return asked

@@ -59,14 +59,17 @@ class GaussianProcess:
 
 
 def _posed(block: Block, weights: Weights) -> tuple[Block, Wanted]:
-    """The block of the finest groups, if that knows much more."""
+    """The block of the finest groups, unless the game's own have a closed form and enough rows."""
     game, finest = block.game, block.game.finest
-    if len(finest.coalitions) <= WORTH_WIDENING * len(game.coalitions):
-        return block, Wanted(weights, n_known=len(game.coalitions))
+    own, known = Wanted(weights, n_known=len(game.coalitions)), len(game.coalitions)
+    # Finer groups give up the closed form, which costs most where orders would be sampled.
+    enough = least_budget(weights.orders) * (1 if own.is_listed else 2)
+    is_close = not own.is_listed or len(finest.coalitions) <= WORTH_WIDENING * known
+    is_sufficient = known >= enough and is_close and not np.isnan(block.totals[0]).all()
+    if len(finest.coalitions) <= known or (weights.subsets is not None and is_sufficient):
+        return block, own
     lift = game.comparison.within(finest.comparison)
-    return block.of(finest), Wanted(
-        weights, None if lift.is_identity else lift, len(game.coalitions)
-    )
+    return block.of(finest), replace(own, lift=None if lift.is_identity else lift)
 
 
 def estimate(

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from shapmill.core.arrays import Bools, Floats, Ints
 from shapmill.estimators.gaussian_process.budget import SPARE_PAIRS
-from shapmill.estimators.gaussian_process.calibration import half_widths, unseen_share
+from shapmill.estimators.gaussian_process.calibration import half_widths, pooled, unseen_share
 from shapmill.estimators.gaussian_process.ensemble import Ensemble
 from shapmill.estimators.gaussian_process.families import Effort, learn_kernels
 from shapmill.estimators.gaussian_process.learning import Learned
@@ -112,6 +112,7 @@ def _summed(
     ensemble = Ensemble(kernels, sample, held.mean(axis=0), sketch_of(wanted, members[known]))
     each = np.array([p.known_part(levels[:, known]) + ensemble.values(held, p) for p in parts])
     freedom = max(len(parts) - 1, 1)
-    sampling = student_quantile(freedom) * each.mean(axis=1).std(axis=0) / np.sqrt(freedom)
+    # One sample of orders errs in all figures at once, so this half-width is half as wide again.
+    sampling = 1.5 * student_quantile(freedom) * each.mean(axis=1).std(axis=0) / np.sqrt(freedom)
     unseen = np.mean([part.share for part in parts], axis=0)
-    return each.mean(axis=0), ensemble.variance, unseen, sampling
+    return each.mean(axis=0), pooled(ensemble.variance, unseen), unseen, sampling

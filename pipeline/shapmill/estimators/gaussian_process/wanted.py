@@ -51,6 +51,10 @@ class Wanted:
         return self.weights.is_odd and (not lift or lift.endpoints == (0, (1 << lift.n_bits) - 1))
 
     @property
+    def is_listed(self) -> bool:
+        return self.weights.n_coalitions <= MOST_SUMMED + self.n_known
+
+    @property
     def is_within_reach(self) -> bool:
         if self.subsets is not None:
             return self.n_figures <= MOST_SUBSETS
@@ -59,7 +63,7 @@ class Wanted:
     @cached_property
     def parts(self) -> list[Part]:
         """The weights themselves if they are few enough, or else samples whose mean they are."""
-        if self.weights.n_coalitions <= MOST_SUMMED + self.n_known:
+        if self.is_listed:
             return [self._part(self.weights)] * bool(len(self.weights.coalitions))
         samples = [self._sample(MOST_SUMMED // SAMPLES, seed) for seed in range(SAMPLES)]
         return [sample for sample in samples if sample] if all(samples) else []
@@ -82,7 +86,7 @@ class Wanted:
 
     def _sample(self, n_coalitions: int, seed: int) -> Part | None:
         n_orders = max(LEAST_ORDERS, n_coalitions // self.weights.orders.n_groups)
-        sample = self.weights.sampled(n_orders, seed)
+        sample = self.weights.sampled(n_orders, seed + (SAMPLES + 1) * self.n_known)
         return self._part(sample) if sample else None
 
     def _part(self, weights: Weights) -> Part:
