@@ -53,3 +53,16 @@ def test_the_least_budget_still_serves_other_groups(options, tmp_path):
     truth = first(shapmill.decompose(table(curved, 10), names(10), **options))
     found = shapmill.report(store, **options).summary.attributions[0]
     assert found.value == pytest.approx(truth.value, rel=0.25) and coverage(found, truth) > 0.85
+
+
+def test_under_feasible_orders_a_nest_is_not_exact_before_its_members_are(tmp_path):
+    groups = {"P": {n: [n] for n in names(5)}, "x5": ["x5"], "x6": ["x6"]}
+
+    def play(x, _):
+        return np.nan if x[0] == x.sum() == 1 else curved(x)
+
+    nested = study(play, 7, groups=groups, feasible_orders=True)
+    found = nested.run(store := tmp_path / "s.zarr", workers=0, budget=60).summary.attributions[0]
+    truth = first(nested.run(workers=0))
+    assert found.interval[0, 0] < truth.value[0] < found.interval[0, 1]
+    assert np.isnan(first(shapmill.report(store, estimate=False)).value).all()

@@ -1,7 +1,5 @@
-"""The one step from games to figures: any weights, exact where they can be and else estimated."""
+"""Taking a study's games, block by block, through each kind of figure."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,28 +7,25 @@ import numpy as np
 from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.bounding import add_bounds
 from shapmill.analysis.chain import add_links, add_up
+from shapmill.analysis.figures import Figures, by_orders
 from shapmill.analysis.intervals import Drawn, put_figures
 from shapmill.analysis.rows import on_report_rows
 from shapmill.analysis.solution import Solution
-from shapmill.core.arrays import Bools, pieces
+from shapmill.core.arrays import pieces
 from shapmill.core.decomposition import Convergence
 from shapmill.core.outputs import Output
 from shapmill.estimators.estimate import Estimate, Estimator
-from shapmill.estimators.exact import LEAST_PIECE, exact, has_no_order
+from shapmill.estimators.exact import LEAST_PIECE, has_no_order
 from shapmill.estimators.gaussian_process.estimate import GaussianProcess
 from shapmill.estimators.methods import method_named
-from shapmill.games.feasible import feasible_orders
 from shapmill.games.game import Block, Game
 from shapmill.games.interactions import Interactions
 from shapmill.games.measures import EXTREMES, MEASURES, are_too_many, extreme_steps
 from shapmill.games.values import values_over
-from shapmill.games.weights import Weights
 from shapmill.problems.orders import Orders
 
 _MOST_TRACED_COLUMNS = 16
 _ESTIMATE_OVERHEAD = 64  # arrays that an estimate holds at once, for each that an exact figure does
-
-Kind = Callable[[Orders], Weights]
 
 
 def solve(games: list[Game], analysis: Analysis, scope: Scope) -> list[Solution]:
@@ -83,10 +78,11 @@ class _Solver:
         if block.is_gap.any():
             solution.undefined[columns] = block.is_gap[game.has_returned].sum(axis=0)
             solution.is_masked[columns] = np.isnan(block.levels[: game.replicates]).all(axis=(0, 1))
+            for which, orders in by_orders(block, self._analysis):
+                solution.is_blocked[columns[which]] = has_no_order(values_over(orders))
 
-        values, solution.is_exact[columns] = self._figures(
-            block, values_over, self._value_estimator
-        )
+        figures = Figures(values_over, self._value_estimator, self._analysis)
+        values, solution.is_exact[columns] = figures.of(block)
         put_figures(solution, "value", Drawn.of(block, values), solution.is_exact[columns])
         solution.notes += values.notes
         if self._scope.is_brief:
@@ -102,10 +98,10 @@ class _Solver:
     def add_detail(self, block: Block) -> None:
         solution = self.solution
         for name, kind in (MEASURES | {"interactions": Interactions}).items():
-            found, _ = self._figures(block, kind, self._process)
+            found, _ = Figures(kind, self._process, self._analysis).of(block)
             put_figures(solution, name, Drawn.of(block, found), solution.is_exact[block.columns])
         is_known = solution.is_exact[block.columns] & ~solution.is_masked[block.columns]
-        for which, orders in self._by_orders(block):
+        for which, orders in by_orders(block, self._analysis):
             if (which := which & is_known).any():
                 self._add_extremes(block.only(which), orders)
         analysis, is_open = self._analysis, ~solution.is_exact[block.columns]
@@ -131,76 +127,6 @@ class _Solver:
                 for part in (trace.value, trace.half_width)
             )
             self.solution.convergence = Convergence(trace.simulations, value, half_width)
-
-    def _figures(self, block: Block, kind: Kind, estimator: Estimator) -> tuple[Estimate, Bools]:
-        """On the rows of the report; and which columns are exact throughout."""
-        found, is_exact = None, np.zeros(len(block.columns), np.bool_)
-        for which, orders in self._by_orders(block):
-            own, is_exact[which] = self._under(orders, block.only(which), kind, estimator)
-            if not which.all():
-                found = found or Estimate.blank(len(block.levels), len(own.half_width), len(which))
-            found = found.overlaid((which,), own) if found else own
-        assert found
-        return found, is_exact
-
-    def _under(
-        self, orders: Orders, block: Block, kind: Kind, estimator: Estimator
-    ) -> tuple[Estimate, Bools]:
-        weights, hierarchy = kind(orders), self._analysis.hierarchy
-        is_blocked = self.solution.is_blocked[block.columns] = has_no_order(values_over(orders))
-        if is_blocked or not len(weights.rows):
-            nothing = Estimate.blank(len(block.levels), len(weights.rows), len(block.columns))
-            return on_report_rows(nothing, weights, hierarchy), np.zeros(len(block.columns), bool)
-        found = exact(block, weights)
-        is_exact = np.asarray(~np.isnan(found.half_width).any(axis=0))
-        found = on_report_rows(found, weights, hierarchy)
-        is_open = ~is_exact & _has_a_change(block)
-        if self._analysis.estimates and is_open.any():
-            guess = self._guess(orders, block.only(is_open), kind, estimator)
-            # An exact figure yields only to an estimate that the others add up to.
-            is_kept = ~np.isnan(found.half_width[:, is_open]) & ~(guess.reach > 0)
-            guess = guess.overlaid((is_kept,), found.at(is_open).at(is_kept))
-            found = found.overlaid((is_open,), guess)
-        return found, is_exact
-
-    def _guess(self, orders: Orders, block: Block, kind: Kind, estimator: Estimator) -> Estimate:
-        """Where gaps rule out orders, more may lie among the coalitions that are yet to be tried.
-
-        By the rule of three, k gaps leave 3 / k of their effect in doubt.
-        """
-
-        def under(orders: Orders) -> Estimate:
-            weights = kind(orders)
-            found = Estimate.blank(len(block.levels), 0, len(block.columns))
-            found = estimator(block, weights) if len(weights.rows) else found
-            return on_report_rows(found, weights, self._analysis.hierarchy)
-
-        if not orders.is_ruled_out:
-            return under(orders)
-        game, is_gap = self.game, block.is_gap[:, 0]
-        found = under(feasible_orders(game, is_gap, foresees=True))
-        effect = np.abs(game.mean(found.draw_values - under(game.comparison.orders).draw_values))
-        effect = np.fmax(effect, np.fmax.reduce(effect, axis=0) / 2) * (found.reach > 0)
-        return replace(found, allowance=found.allowance + effect * min(1, 3 / is_gap.sum()))
-
-    def _by_orders(self, block: Block) -> Iterator[tuple[Bools, Orders]]:
-        """The columns that have the same orders."""
-        if not (self._analysis.rules.feasible_orders and block.is_gap.any()):
-            yield np.ones(len(block.columns), np.bool_), self.game.comparison.orders
-            return
-        patterns, which = np.unique(block.is_gap, axis=1, return_inverse=True)
-        for number, is_gap in enumerate(patterns.T):
-            yield which.ravel() == number, feasible_orders(self.game, is_gap)
-
-
-def _has_a_change(block: Block) -> Bools:
-    """By column: both endpoints are known, or holding a group has moved one to an untried mix."""
-    game = block.game
-    is_known = ~np.isnan(game.mean(block.totals))
-    if is_known.any() or game.comparison.endpoints == game.comparison.finest.endpoints:
-        return is_known
-    has_failed = block.is_gap[game.endpoints[game.endpoints >= 0]].any(axis=0)
-    return np.asarray(~(has_failed | np.isnan(game.mean(block.of(game.finest).totals))))
 
 
 def _forgive_masked_cells(solution: Solution) -> None:

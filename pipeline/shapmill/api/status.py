@@ -15,6 +15,7 @@ from shapmill.core.decomposition import FailedSimulation
 from shapmill.core.encoding import decode
 from shapmill.core.units import counted, format_seconds
 from shapmill.execution.early_stop import describe
+from shapmill.problems.comparisons import on_any_orders
 from shapmill.store.lock import current_writer
 from shapmill.store.snapshot import Snapshot
 
@@ -71,8 +72,9 @@ def _way_on(store: Path, snapshot: Snapshot) -> str:
     analysis = analysis_of(snapshot.manifest)
     if lead := lead_of(store, table, analysis):
         return f"{retry if table.failed.sum() == 1 else '.'}\n\n{lead}"
-    needs = (each.on_orders(table.tasks.masks[table.failed])[0] for each in analysis.comparisons)
-    return retry if any(map(len, needs)) else "."
+    return (
+        retry if on_any_orders(analysis.comparisons, table.tasks.masks[table.failed]).any() else "."
+    )
 
 
 def _name(failed: FailedSimulation) -> str:

@@ -1,7 +1,7 @@
 """The coalitions worth simulating next, for people who run their model by hand."""
 
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +16,15 @@ from shapmill.core.masks import coalition_name, ints_from_words, words_from_ints
 from shapmill.core.messages import say
 from shapmill.core.mixer import Parameters
 from shapmill.core.table import Table
+from shapmill.estimators.gaussian_process.budget import most_useful
 from shapmill.games.game import Game
 from shapmill.plans.designs import design_for
 from shapmill.plans.told import ColumnSample
+from shapmill.problems.comparisons import on_any_orders
 from shapmill.problems.mixes import Mixes, switch_names
 from shapmill.problems.parameters import dotted, value_at
 
-_MOST_TO_FINISH = (
-    64  # coalitions; beyond this, a person is after an estimate and not the whole table
-)
+_MOST_TO_FINISH = 64  # coalitions; with more, a person is after an estimate
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,9 @@ def next_coalitions(store: Path, count: int, options: Options) -> list[Suggestio
     if lead := lead_of(store, table, analysis, options.are_given):
         say(lead)
     will_fail = bool(lead) and len(failed) > 1
-    again = [*blanks, *([] if will_fail else failed)] * (not analysis.rules.feasible_orders)
-    words = words_from_ints(again, analysis.spec.n_bits)
-    counted = np.concatenate([each.on_orders(words)[0] for each in analysis.comparisons])
-    masks = dict.fromkeys(
-        [*_untried(table, analysis, count), *(again[at] for at in sorted(counted))]
-    )
+    again = [] if analysis.rules.feasible_orders else [*blanks, *(() if will_fail else failed)]
+    is_needed = on_any_orders(analysis.comparisons, words_from_ints(again, analysis.spec.n_bits))
+    masks = dict.fromkeys([*_untried(table, analysis, count), *compress(again, is_needed)])
     return [suggestion(mask) for mask in list(masks)[:count]]
 
 
@@ -100,18 +97,14 @@ def _untried(table: Table, analysis: Analysis, count: int) -> list[int]:
 
 
 def _chosen(game: Game, analysis: Analysis, sample: ColumnSample, count: int) -> list[int]:
-    comparison = game.comparison
-    estimates = bool(len(sample.columns)) and comparison.orders.n_coalitions > _MOST_TO_FINISH
-    estimates &= not analysis.assumed
-    prunes = analysis.rules.feasible_orders and comparison.orders.n_coalitions <= _MOST_TO_FINISH
-    design = design_for(
-        comparison, analysis, sample, narrows=not (estimates or prunes), estimates=estimates
-    )
+    comparison, orders = game.comparison, game.comparison.orders
+    is_small = orders.n_coalitions <= _MOST_TO_FINISH
+    can_estimate = len(sample.columns) > 0 and len(game.coalitions) < most_useful(orders)
+    estimates = can_estimate and not (is_small or analysis.assumed)
+    narrows = not (estimates or (is_small and analysis.rules.feasible_orders))
+    design = design_for(comparison, analysis, sample, narrows=narrows, estimates=estimates)
     columns = list(map(game.column_reader(), sample.columns.tolist()))
-    design.tell(
-        ints_from_words(game.coalitions),
-        np.reshape(columns, (len(columns), len(game.coalitions))).T,
-    )
-    return ints_from_words(
-        comparison.stored_masks(words_from_ints(design.ask(count), comparison.n_groups))
-    )
+    levels = np.reshape(columns, (len(columns), len(game.coalitions))).T
+    design.tell(ints_from_words(game.coalitions), levels)
+    chosen = words_from_ints(design.ask(count), orders.n_groups)
+    return ints_from_words(comparison.stored_masks(chosen))

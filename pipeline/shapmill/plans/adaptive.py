@@ -3,18 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress, islice
 from typing import Protocol
 
 import numpy as np
 
-from shapmill.core.arrays import Bools, Floats, Words, is_blank
+from shapmill.core.arrays import Floats, is_blank
 from shapmill.core.errors import InputError
 from shapmill.core.masks import ints_from_words, words_from_ints
 from shapmill.core.plan import Design
 from shapmill.core.tasks import Rows, Tasks
 from shapmill.estimators.noise import LEAST_PARAMETER_DRAWS
-from shapmill.problems.comparisons import Comparison
+from shapmill.problems.comparisons import Comparison, on_any_orders
 
 
 class Goal(Protocol):
@@ -59,6 +60,7 @@ class AdaptivePlan:
         later_draws: Sequence[int] = (),
     ) -> None:
         self._games = deque(_Game(each, make_design(each)) for each in comparisons)
+        self._are_needed = partial(on_any_orders, comparisons)
         self._n_bits, self._sample = comparisons[0].n_bits, sample
         self._draws, self._replicates = draws, [draw for draw in draws if draw >= 0]
         self._unspent, self._exact_size, self._goal = most, exact_size, goal
@@ -85,7 +87,7 @@ class AdaptivePlan:
 
     def require(self, masks: Sequence[int]) -> None:
         """Before the first ask: run whatever these coalitions lack ahead of anything else."""
-        for mask in compress(masks, self._counts(words_from_ints(masks, self._n_bits))):
+        for mask in compress(masks, self._are_needed(words_from_ints(masks, self._n_bits))):
             self._started.setdefault(mask, {})
 
     def tell(self, rows: Rows) -> None:
@@ -93,12 +95,12 @@ class AdaptivePlan:
             self._told.append(rows.tasks)
         masks, draws = ints_from_words(rows.tasks.masks), rows.tasks.draws.tolist()
         finished = {}
-        sampled, counts = self._sample(rows.values), self._counts(rows.tasks.masks)
+        sampled, is_needed = self._sample(rows.values), self._are_needed(rows.tasks.masks)
         for row, (mask, draw) in enumerate(zip(masks, draws, strict=True)):
             self._in_flight.discard((mask, draw))
             if draw in self._later:
                 self._later[draw].add(mask)
-            if mask in self._finished or draw in self._later or not counts[row]:
+            if mask in self._finished or draw in self._later or not is_needed[row]:
                 continue
             known = self._started.setdefault(mask, {})
             known[draw] = sampled[row].copy()  # a view would keep the whole block
@@ -143,13 +145,6 @@ class AdaptivePlan:
                 f"budget has no room for. Raise it by {len(lacking) - self._unspent:,}."
             )
         self._enqueue(lacking if self._unspent > 0 else [])
-
-    def _counts(self, masks: Words) -> Bools:
-        """A store may hold others, from a run under other rules."""
-        counts = np.zeros(len(masks), dtype=np.bool_)
-        for game in self._games:
-            counts[game.comparison.on_orders(masks)[0]] = True
-        return counts
 
     def _lacking(self, draw: int) -> list[int]:
         is_wanted = not (self._is_met and self._goal and self._goal.rests_on_bounds)

@@ -107,6 +107,7 @@ def choose_plan(
     estimates = effort.tolerance is not None or not (narrows or is_whole)
     waits = bool(analysis.assumed) and (narrows or effort.has_goal)
     sample = ColumnSample(analysis, lambda: record.layout, by_bounds=not estimates)
+    goal = Precision(analysis, record, effort.tolerance, effort.until_ranked)
     plan = AdaptivePlan(
         analysis.comparisons,
         partial(design_for, analysis=analysis, sample=sample, narrows=narrows, estimates=estimates),
@@ -114,9 +115,7 @@ def choose_plan(
         [draw for draw in draws if draw >= 0 or not waits],
         most,
         size,
-        Precision(analysis, record, effort.tolerance, effort.until_ranked)
-        if effort.has_goal
-        else None,
+        goal if effort.has_goal else None,
         needs_endpoints=effort.has_goal or not analysis.assumed,
         later_draws=[draw for draw in draws if draw < 0 and waits],
     )

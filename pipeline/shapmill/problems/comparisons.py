@@ -1,5 +1,6 @@
 """Each pair of parameter sets is a game of its own, played on the study's shared simulations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -119,6 +120,14 @@ def comparisons(spec: Spec) -> list[Comparison]:
             Comparison(f"{first} → {second}", orders, start, tuple(flips.values()), spec.n_bits)
         )
     return found
+
+
+def on_any_orders(every: Sequence[Comparison], masks: Words) -> Bools:
+    """Which stored masks the values need. A store may hold others, from a run under other rules."""
+    is_needed = np.zeros(len(masks), dtype=np.bool_)
+    for comparison in every:
+        is_needed[comparison.on_orders(masks)[0]] = True
+    return is_needed
 
 
 def used_bits(spec: Spec) -> int:

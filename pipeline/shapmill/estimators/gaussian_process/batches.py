@@ -43,10 +43,8 @@ def rest_of_batch(
         drawn = units.random(len(batch), earlier, rng)
         return [unit for unit in drawn if unit not in begun][: batch.stop - len(taken)]
     family, order = Family(odd=units.size == 2), spread_order(members)
-    known = [
-        (members[order][np.isfinite(c)], c[np.isfinite(c)])
-        for c in levels[order][:, representatives(levels)].T
-    ]
+    columns = levels[order][:, representatives(levels)].T
+    known = [(members[order][np.isfinite(each)], each[np.isfinite(each)]) for each in columns]
     outputs = [
         (rows, column)
         for rows, column in known

@@ -18,14 +18,17 @@ def estimate(scheme: Scheme, members: Bools, levels: Floats, seed: int) -> Estim
     row_of = {mask: row for row, mask in enumerate(masks)}
     everyone, hierarchy = (1 << scheme.n_groups) - 1, scheme.orders.hierarchy
     rows = finished_prefix(scheme, seed, row_of)
-    used = np.union1d([row_of[end] for end in (0, everyone) if end in row_of], rows).astype(int)
     if len(rows) >= scheme.least_samples and {0, everyone} <= row_of.keys():
-        found = _sampled(scheme, members, levels, rows, (row_of[0], row_of[everyone]))
-    else:
-        found = Estimate.blank(
-            len(levels), len(hierarchy.members), levels.shape[2], _too_little(scheme)
+        endpoints = row_of[0], row_of[everyone]
+        found, used = (
+            _sampled(scheme, members, levels, rows, endpoints),
+            np.union1d(endpoints, rows),
         )
-        used = np.arange(len(masks) * (len(masks) == scheme.orders.n_coalitions))
+    else:
+        shape = len(levels), len(hierarchy.members), levels.shape[2]
+        # A table that has been tried in full comes here only because of its gaps.
+        is_full = len(masks) == scheme.orders.n_coalitions
+        found, used = Estimate.blank(*shape, _too_little(scheme)), np.arange(len(masks) * is_full)
 
     undefined = ~np.isfinite(levels)[:, used]
     if not undefined.any():
