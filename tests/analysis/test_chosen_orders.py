@@ -92,7 +92,8 @@ def test_brute_force_gives_the_values_worked_out_by_hand():
         assert orders.values(game) == pytest.approx(expected)
     assert brute_force.interaction(game, {k: [k] for k in "ABCD"}, "B", "D") == 3
     known = {frozenset(): 0, frozenset("A"): 1, frozenset("AB"): 4}
-    bounds = Orders(dict.fromkeys("AB")).bounds(known, dict.fromkeys("AB", (0, np.inf)))
+    rising, every = dict.fromkeys("AB", (0, np.inf)), brute_force.subsets("AB")
+    bounds = Orders(dict.fromkeys("AB")).bounds(known, rising, (-np.inf, np.inf), every)
     assert bounds == {"A": (0.5, 2.5), "B": (1.5, 3.5)}
 
 

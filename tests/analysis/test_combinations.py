@@ -76,7 +76,14 @@ class Cell:
 
     @cached_property
     def known(self):
-        return {s: x for s, x in self.levels.items() if self.comparison.point(s) in self.usable}
+        """A result that breaks an `after` rule is ignored."""
+        each = self.comparison
+        return {
+            s: level
+            for s, level in self.levels.items()
+            if each.point(s) in self.usable
+            and all(first in s for first, then in each.orders.precedence if then in s)
+        }
 
     @cached_property
     def orders(self):
@@ -231,15 +238,9 @@ def check_bounds(cell):
 
     found = np.array([found[name] for name in cell.orders.members])
 
-    def programme(over=None):
-        sharp = cell.orders.bounds(cell.known, *cell.experiment.assumed(cell.output), over=over)
-        return np.array(list(sharp.values()))
-
-    # Assumptions may also be carried through coalitions that no order visits, which is tighter.
-    if np.allclose(found, visited := programme(), rtol=0, atol=SOLVER):
-        return
-    tightest = programme(cell.comparison.cube)
-    told = f"{cell}, rows {list(cell.orders.members)}. Over the visited coalitions:\n{visited}"
+    assumed = cell.experiment.assumed(cell.output)
+    tightest = np.array([*cell.orders.bounds(cell.known, *assumed, cell.comparison.cube).values()])
+    told = f"{cell}, rows {list(cell.orders.members)}"
     if any("outer" in note for note in cell.record["notes"] + cell.reported["notes"]):
         assert (found[:, 0] <= tightest[:, 0] + SOLVER).all(), told
         assert (found[:, 1] >= tightest[:, 1] - SOLVER).all(), told

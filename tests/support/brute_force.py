@@ -62,6 +62,8 @@ class Orders:
             for then in self.members[name]
         ]
 
+        self.precedence = precedence
+
         def is_admissible(candidate):
             at = candidate.index
             return (
@@ -109,16 +111,16 @@ class Orders:
             for name in self.members
         }
 
-    def bounds(self, known, steps, limits=(-np.inf, np.inf), over=None):
+    def bounds(self, known, steps, limits, over):
         """The least and greatest value of each leaf and nest, over the games that fit.
 
         `known` holds levels, `steps` each leaf's (least, most) step and `limits` the range of any
-        level. The games are on the coalitions `over`: by default, those that the orders visit.
+        level. The games are on the coalitions `over`.
         """
-        place = {s: at for at, s in enumerate(sorted(over or self.visited, key=sorted))}
+        place = {s: at for at, s in enumerate(sorted(over, key=sorted))}
         rows, most = [np.zeros(len(place))], [0.0]
         for s in place:
-            for leaf in self.free:
+            for leaf in steps:
                 if leaf not in s and s | {leaf} in place:
                     row = np.zeros(len(place))
                     row[[place[s | {leaf}], place[s]]] = 1, -1

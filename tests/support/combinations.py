@@ -120,8 +120,8 @@ class Comparison:
 
     @property
     def cube(self):
-        """Every coalition of the leaves that are not held."""
-        return [self.orders.start | each for each in subsets(self.orders.free)]
+        """Every coalition of the leaves that change. Assumptions reach those that are held, too."""
+        return subsets([leaf for leaf in self.parameters if leaf not in self.idle])
 
     @property
     def mixes(self):
