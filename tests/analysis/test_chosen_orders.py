@@ -13,8 +13,8 @@ from shapmill.cli.main import main
 from support import brute_force
 from support.brute_force import Orders, game_of
 from support.combinations import as_toml, command
-from support.random_games import Model
-from support.records import chained_in, interactions_in, measure_in, notes_in
+from support.random_games import Model, study_of
+from support.records import by_name, interactions_in, measure_in
 from support.studies import calls, write_study
 
 NAMES = ["x0", "x1", "x2", "x3"]
@@ -43,10 +43,6 @@ def mask_of(coalition):
     return sum(1 << NAMES.index(name) for name in coalition)
 
 
-def by_name(record, output="output"):
-    return {name: group["value"] for name, group in record["outputs"][output]["groups"].items()}
-
-
 def assert_exact(record, orders):
     output = record["outputs"]["output"]
     assert output["status"] == "exact" and by_name(record) == pytest.approx(orders.values(GAME))
@@ -59,11 +55,6 @@ def study_in(folder, keys=None, body=X1_NEEDS_X0):
     study = write_study(folder, body=body, returns=RETURNS)
     study.write_text(as_toml(keys or {}) + study.read_text())
     return study
-
-
-def study_of(model, **keys):
-    names = model.names
-    return sm.Study(model.quiet, dict.fromkeys(names, 0.0), dict.fromkeys(names, 1.0), **keys)
 
 
 @pytest.fixture(scope="module")
@@ -310,83 +301,3 @@ def test_interactions_are_among_top_level_groups_that_may_come_in_any_order(tmp_
     assert interactions(groups=NESTS, after={"x1": ["x0"]}) == pytest.approx(expected)
     assert ("x0", "x1") not in interactions(after={"x1": ["x0"]})
     assert not interactions(order=NAMES)
-
-
-SETS = {"1980": {}, "1990": {"A": 1.0, "B": 1.0}, "2000": {"A": 2.0, "B": 1.0, "C": 1.0}}
-
-
-def over_time(model, sets, compare="consecutive"):
-    return sm.Study(model.quiet, dict.fromkeys("ABC", 0.0), scenarios=sets, compare=compare)
-
-
-def test_consecutive_scenarios_give_their_chained_total(tmp_path):
-    model = Model(tuple("ABC"), 0, tmp_path / "calls.log")
-    record = over_time(model, SETS).run(workers=0).to_dict()
-    total, values = chained_in(record, "y")
-    assert total == pytest.approx(model.levels((2, 1, 1))["y"] - model.levels((0, 0, 0))["y"])
-    assert values == pytest.approx({k: sum(links) for k, links in by_name(record, "y").items()})
-    assert "chained" not in over_time(model, SETS, "baseline").run(workers=0).to_dict()
-
-
-def test_adding_a_scenario_extends_the_store(tmp_path):
-    model, store = Model(tuple("ABC"), 0, tmp_path / "calls.log"), tmp_path / "study.zarr"
-    over_time(model, SETS).run(store, workers=0)
-    before, longer = model.calls(), SETS | {"2010": dict.fromkeys("ABC", 3.0)}
-    grown = over_time(model, longer).run(store, workers=0)
-    repeats = [call for call in model.calls()[len(before) :] if call in before]
-    assert len(repeats) <= 3 < len(set(before))  # verification's
-    direct = over_time(model, longer).run(workers=0)
-    assert grown.simulations == direct.simulations
-    assert by_name(grown.to_dict(), "y") == by_name(direct.to_dict(), "y")
-
-
-NINE = tuple("ABCDEFGHI")
-STRUCTURES = {
-    "nests": {
-        "groups": {nest: {k: [k] for k in nest} for nest in ("ABCD", "EFG")}
-        | {"H": ["H"], "I": ["I"]}
-    },
-    "after": {"after": {"B": ["A"]}},
-}
-
-
-@pytest.mark.parametrize("structure", STRUCTURES)
-@pytest.mark.parametrize("method", ["kernel", "kernel-plain"])
-def test_kernel_sampling_refuses_nests_and_rules(method, structure, tmp_path):
-    model = Model(NINE, 0, tmp_path / "calls.log")
-    with pytest.raises(sm.InputError, match="kernel"):
-        study_of(model, **STRUCTURES[structure]).run(workers=0, budget=120, method=method)
-    assert not model.calls()
-
-
-@pytest.mark.parametrize("structure", STRUCTURES)
-def test_permutation_sampling_takes_nests_and_rules(structure, tmp_path):
-    model, keys = Model(NINE, 0, tmp_path / "calls.log"), STRUCTURES[structure]
-    exact = by_name(study_of(model, **keys).run(workers=0).to_dict(), "y")
-    needed = set(model.calls())
-    record = study_of(model, **keys).run(workers=0, budget=120, method="permutation").to_dict()
-    groups = record["outputs"]["y"]["groups"]
-    assert set(model.calls()) == needed and record["outputs"]["y"]["status"] == "partial"
-    assert sum(groups[k]["value"] for k in NINE) == pytest.approx(sum(exact[k] for k in NINE))
-    covered = [g["interval"][0] <= exact[k] <= g["interval"][1] for k, g in groups.items()]
-    assert covered.count(False) <= 2
-
-
-def test_a_rerun_without_a_method_keeps_the_stored_one(tmp_path):
-    study, store = study_of(Model(NINE, 0, tmp_path / "calls.log")), tmp_path / "study.zarr"
-    first = study.run(store, workers=0, budget=100, method="permutation").to_dict()
-    assert by_name(study.run(store, workers=0, budget=100).to_dict(), "y") == by_name(first, "y")
-    raised = study.run(store, workers=0, budget=150).to_dict()
-    assert raised["simulations"] > first["simulations"]
-    assert any("permutation" in note for note in notes_in(raised))
-
-
-def test_a_budgeted_store_can_be_joined_into_groups_that_it_seldom_kept_together(tmp_path):
-    model, store = Model(NINE, 0, tmp_path / "calls.log"), tmp_path / "study.zarr"
-    study_of(model).run(store, workers=0, budget=60)
-    groups = {name: list(name) for name in ("AE", "BFI", "CG", "DH")}
-    exact = by_name(study_of(model, groups=groups).run(workers=0).to_dict(), "y")
-    record = sm.report(store, groups=groups).to_dict()
-    assert record["outputs"]["y"]["status"] == "partial"
-    assert by_name(record, "y") == pytest.approx(exact, rel=0.15)
-    assert sum(by_name(record, "y").values()) == pytest.approx(sum(exact.values()))

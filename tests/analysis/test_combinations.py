@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 from support import brute_force
-from support.combinations import FACTORS, SCALES, TOLERANCE, Case, Comparison, Experiment, matrix
+from support.cases import FACTORS, Case, matrix
+from support.combinations import SCALES, TOLERANCE, Comparison, Experiment
 from support.records import interactions_in, measure_in
 from support.studies import most_reruns
 

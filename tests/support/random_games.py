@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+import shapmill as sm
+
 NOISE = 0.05  # the standard deviation of each slope from seed to seed
 _COLUMNS = {"y": 0, "w": 1, "path": slice(2, 4)}
 
@@ -71,3 +73,8 @@ class Model:
         """(point, scale, seed) for each call so far."""
         lines = self.log.read_text().splitlines() if self.log.exists() else []
         return [(tuple(point), scale, seed) for point, scale, seed in map(json.loads, lines)]
+
+
+def study_of(model, **keys):
+    names = model.names
+    return sm.Study(model.quiet, dict.fromkeys(names, 0.0), dict.fromkeys(names, 1.0), **keys)

@@ -1,4 +1,8 @@
-"""Where `to_dict()` keeps the entries beyond values and bounds."""
+"""Where `to_dict()` keeps its entries."""
+
+
+def by_name(record, output="output"):
+    return {name: group["value"] for name, group in record["outputs"][output]["groups"].items()}
 
 
 def measure_in(group, name):
