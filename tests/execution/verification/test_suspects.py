@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from shapmill.core.tasks import Tasks
+from shapmill.execution.verification.probes import after_a_run
 from shapmill.execution.verification.sample import Known
 from shapmill.execution.verification.suspects import suspects
 from shapmill.games.listing import needed_coalitions
 from shapmill.problems.orders import Orders
 from shapmill.simulators.isolation.measures import CHANGED, USED
+from shapmill.simulators.observation.evidence import Evidence
 
 
 def level(mask):
@@ -45,3 +47,20 @@ def test_two_reruns_find_a_narrow_key_though_two_calls_filled_it_at_once(n, most
         rows = list(cached_on_disk(random.Random(seed), n, most_fillers))
         chosen = islice(suspects(rows, shares_files=True, has_baseline=False, may_collide=False), 2)
         assert any(row.values[0] != level(int(row.task.masks[0, 0])) for row, _ in chosen), seed
+
+
+@pytest.mark.parametrize("firsts", [[0, 15], [15, 0]])
+def test_the_baseline_is_rerun_in_a_used_process_whichever_endpoint_came_back_first(firsts):
+    rows = [
+        Known(
+            Tasks.crossing([mask], [0], 4),
+            np.array([1.0 * level(mask)]),
+            1,
+            0,
+            USED * (at > 1),
+            str(at % 2),
+        )
+        for at, mask in enumerate([*firsts, *range(1, 15)])
+    ]
+    [probe] = after_a_run(rows, Evidence({}, {}, [], False), is_warm=False, count=1, most=1)
+    assert (probe.row.size, probe.fresh) == (0, False)

@@ -13,6 +13,7 @@ from shapmill.core.table import Table
 from shapmill.execution.verification.allowance import LEAST, MOST, allowance, are_cheap
 from shapmill.execution.verification.sample import Known
 from shapmill.execution.verification.suspects import suspects
+from shapmill.simulators.isolation.measures import USED
 from shapmill.simulators.observation.evidence import Evidence
 from shapmill.simulators.observation.readers import EVERYONE, are_among
 
@@ -85,7 +86,9 @@ def after_a_run(
     """
     may_collide = evidence.runs_programs and len({row.worker for row in rows} - {""}) > 1
     has_baseline = not (is_warm or may_collide)
-    probes = [Probe(rows[0], False, _most_used(rows))] * (count > 0 and has_baseline)
+    # With several workers the counterfactual may come back first, and no leak would change that.
+    baseline = min([row for row in rows if not row.trace & USED] or rows[:1], key=lambda r: r.size)
+    probes = [Probe(baseline, False, _most_used(rows))] * (count > 0 and has_baseline)
     probes += _pointed(rows, evidence)
     for row, is_implicated in suspects(rows, bool(evidence.carried), has_baseline, may_collide):
         if len(probes) >= (most if is_warm and is_implicated else count):
