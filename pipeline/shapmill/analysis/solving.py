@@ -83,11 +83,12 @@ class _Solver:
 
         figures = Figures(values_over, self._value_estimator, self._analysis)
         values, solution.is_exact[columns] = figures.of(block)
-        put_figures(solution, "value", Drawn.of(block, values), solution.is_exact[columns])
+        drawn = Drawn.of(block, values)
+        put_figures(solution, "value", drawn, solution.is_exact[columns])
         solution.notes += values.notes
         if self._scope.is_brief:
             solution.put("error", columns, values.half_width)
-        return Drawn.of(block, values)
+        return drawn
 
     @property
     def _value_estimator(self) -> Estimator:

@@ -30,7 +30,7 @@ def reduce(manifest: Manifest, table: Table, options: Options, scope: Scope) -> 
         return _reduce_effects(manifest, table, options)
     analysis = options.applied(own := analysis_of(manifest))
     found = reduce_study(table, analysis, scope)
-    if analysis.method != own.method and any(a.status != "exact" for a in found.attributions):
+    if analysis.method != own.method and not found.is_exact:
         note = f"These are the default estimator's figures, as {own.method} drew other orders."
         found = replace(found, notes=(*found.notes, note))
     return replace(found, kind="prediction") if manifest.settings.get(PREDICTION) else found

@@ -61,8 +61,7 @@ def run(options: Namespace) -> int:
             f"{counted(result.failed, 'simulation')} failed. `shapmill status "
             f"{shlex.quote(str(store))}` shows why{retry}."
         )
-    is_exact = all(each.status == "exact" for each in result.summary.attributions)
-    return 1 if result.failed and not (result.summary.has_rules and is_exact) else 0
+    return 1 if result.failed and not (result.summary.has_rules and result.summary.is_exact) else 0
 
 
 def replay(options: Namespace) -> int:

@@ -1,7 +1,7 @@
 """The answer, as plain data that every report is made from."""
 
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -91,10 +91,13 @@ class Decomposition:
     add_detail: Callable[[], Iterable[Attribution]] | None = field(default=None, compare=False)
 
     @property
+    def is_exact(self) -> bool:
+        return all(each.status == "exact" for each in self.attributions)
+
+    @property
     def is_worth_retrying(self) -> bool:
         """Not failures that will come again, nor those that the values do not need."""
-        is_exact = all(each.status == "exact" for each in self.attributions)
-        return bool(self.failed) and not is_exact and not (self.lead and self.failed > 1)
+        return bool(self.failed) and not self.is_exact and not (self.lead and self.failed > 1)
 
     def in_detail(self) -> "Decomposition":
         if self.add_detail is None:
@@ -102,6 +105,12 @@ class Decomposition:
         found = {each.output.name: each for each in self.add_detail()}
         attributions = tuple(found[each.output.name] for each in self.attributions)
         return replace(self, attributions=attributions, add_detail=None)
+
+
+def leaf_rows(groups: Sequence[Group]) -> list[int]:
+    """Positions of the groups that hold no other."""
+    parents = {group.parent for group in groups}
+    return [row for row, group in enumerate(groups) if group.name not in parents]
 
 
 def with_store(lead: str, store: str | None) -> str:

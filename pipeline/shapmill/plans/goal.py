@@ -8,7 +8,7 @@ from shapmill.analysis.analysis import Analysis, Scope
 from shapmill.analysis.solution import Solution
 from shapmill.analysis.solving import solve
 from shapmill.core.arrays import Bools, Floats
-from shapmill.core.decomposition import Decomposition
+from shapmill.core.decomposition import Decomposition, leaf_rows
 from shapmill.core.plan import Record
 from shapmill.core.tasks import Tasks
 from shapmill.games.game import Game
@@ -115,12 +115,10 @@ def _ranges(game: Game) -> Floats:
 
 def too_wide(decomposition: Decomposition, tolerance: float) -> list[str]:
     """The outputs that meet a tolerance neither by their intervals nor by their bounds."""
-    parents = {group.parent for group in decomposition.groups}
-    is_leaf = [group.name not in parents for group in decomposition.groups]
-    missed = []
+    leaves, missed = leaf_rows(decomposition.groups), []
     for each in decomposition.attributions:
         if each.interval is not None:
-            allowed = tolerance * np.abs(each.value[is_leaf]).sum(axis=0)
+            allowed = tolerance * np.abs(each.value[leaves]).sum(axis=0)
             is_wide = np.ptp(each.interval, axis=1) / 2 > allowed
             if each.bounds is not None and each.status != "exact":
                 is_wide &= ~(each.bounds[:, 1] - each.bounds[:, 0] <= allowed).all(axis=0)

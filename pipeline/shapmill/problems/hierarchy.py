@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
+from shapmill.core.decomposition import leaf_rows
 from shapmill.core.masks import words_from_members
 from shapmill.problems.grouping import Grouping
 
@@ -34,7 +35,7 @@ class Hierarchy:
 
     @cached_property
     def leaf_rows(self) -> list[int]:
-        return [row for row in range(len(self.grouping.groups)) if row not in self.families]
+        return leaf_rows(self.grouping.groups)
 
     @cached_property
     def members(self) -> Bools:

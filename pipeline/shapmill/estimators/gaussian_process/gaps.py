@@ -8,8 +8,6 @@ import math
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints
-from shapmill.core.masks import words_from_members
-from shapmill.core.table import places_of
 from shapmill.estimators.gaussian_process.wanted import Part, Wanted
 from shapmill.games.regions import in_any, unseen_regions
 from shapmill.games.shapley import subset_coefficients
@@ -50,7 +48,7 @@ def _by_region(members: Bools, is_gap: Bools, parts: list[Part]) -> Floats:
     rate = is_gap[~in_any(regions, members)].mean()
     together, apart = np.zeros((2, len(parts[0].weights.rows)))
     for part in parts if is_gap.any() else ():
-        places = places_of(part.coalitions, words_from_members(members))
+        places = part.places_among(members)
         untried = np.flatnonzero(places < 0)
         chance = is_gap[places].astype(float)
         chance[untried] = np.where(in_any(regions, part.members(untried)), 1, rate)

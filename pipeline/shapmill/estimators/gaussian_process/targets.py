@@ -1,13 +1,10 @@
 """How the figures that are wanted covary with a game's levels, under a kernel."""
 
-from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints, pieces
-from shapmill.core.masks import words_from_members
-from shapmill.core.table import places_of
 from shapmill.estimators.gaussian_process import moments
 from shapmill.estimators.gaussian_process.kernel import Kernel, signs_of
 from shapmill.estimators.gaussian_process.wanted import Part, Wanted
@@ -37,7 +34,7 @@ class Unknown:
     """What the coalitions that are not among `known` add to listed weights."""
 
     def __init__(self, part: Part, known: Bools) -> None:
-        self._part, self._places = part, places_of(part.coalitions, words_from_members(known))
+        self._part, self._places = part, part.places_among(known)
         unknown = np.flatnonzero(self._places < 0)
         self._signs = signs_of(part.members(unknown))
         self._coefficients = part.weights.coefficients(unknown)
@@ -58,18 +55,15 @@ class Unknown:
 
     def covariance(self, kernel: Kernel, signs: Floats) -> Floats:
         total = np.zeros((len(signs), self._coefficients.shape[1]))
-        for own, coefficients in self._runs(kernel, len(signs)):
-            total += kernel.between(signs, own) @ coefficients
+        own, coefficients = self._seen_by(kernel)
+        for run in pieces(len(own), len(signs) + 1, 128):
+            total += kernel.between(signs, own[run]) @ coefficients[run]
         return total
 
     def variance(self, kernel: Kernel) -> Floats:
         signs, coefficients = self._seen_by(kernel)
         spread = self.covariance(kernel, signs) + kernel.white * coefficients
         return np.asarray(np.einsum("cf,cf->f", coefficients, spread))
-
-    def _runs(self, kernel: Kernel, n_rows: int) -> Iterator[tuple[Floats, Floats]]:
-        signs, coefficients = self._seen_by(kernel)
-        return ((signs[run], coefficients[run]) for run in pieces(len(signs), n_rows + 1, 128))
 
     def _seen_by(self, kernel: Kernel) -> tuple[Floats, Floats]:
         if not kernel.odd:

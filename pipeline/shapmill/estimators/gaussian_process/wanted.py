@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from shapmill.core.arrays import Bools, Ints, Words
-from shapmill.core.masks import members_from_words
+from shapmill.core.masks import members_from_words, words_from_members
+from shapmill.core.table import places_of
 from shapmill.estimators.remembering import key_of
 from shapmill.games.weights import Weights
 from shapmill.problems.comparisons import Comparison
@@ -25,6 +26,10 @@ class Part:
     weights: Weights
     coalitions: Words  # in the groups that are fitted
     n_groups: int
+
+    def places_among(self, members: Bools) -> Ints:
+        """The row of `members` that is each coalition, or -1."""
+        return places_of(self.coalitions, words_from_members(members))
 
     def members(self, places: Ints) -> Bools:
         return members_from_words(self.coalitions[places], self.n_groups)

@@ -11,8 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from shapmill.core.arrays import Bools, Floats, Ints, Words
-from shapmill.core.masks import word_count, words_from_ints
-from shapmill.games.values import values_over
+from shapmill.games.values import coalitions_along, values_over
 from shapmill.games.weights import Weights
 from shapmill.problems.effects.inputs import Inputs
 from shapmill.problems.hierarchy import Hierarchy
@@ -102,12 +101,7 @@ class Chains:
         return np.diff(np.eye(self.width), axis=1)
 
     def masks(self, draws: Ints) -> Words:
-        n_bits = self.hierarchy.n_bits
-        order = np.argsort(self._starts(draws)[:, self.hierarchy.leaf_rows], axis=1)
-        bits = words_from_ints([1 << bit for bit in range(n_bits)], n_bits)
-        masks = np.zeros((len(draws), self.width, word_count(n_bits)), dtype=np.uint64)
-        masks[:, 1:] = bits[order].cumsum(axis=1)
-        return masks
+        return coalitions_along(self._starts(draws)[:, self.hierarchy.leaf_rows])
 
     def positions(self, masks: Words) -> Ints:
         return np.asarray(np.bitwise_count(masks).sum(axis=1, dtype=np.int64))

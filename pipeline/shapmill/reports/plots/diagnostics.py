@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import NullLocator
 
+from shapmill.core.decomposition import leaf_rows
 from shapmill.reports.digits import typeset
 from shapmill.reports.plots.panels import Panel
 from shapmill.reports.plots.style import (
@@ -95,9 +96,7 @@ def convergence(axes: Axes, panel: Panel) -> list[str]:
     """The largest groups' estimates in their 95% bands, and the rest as grey lines."""
     path = panel.shown.convergence
     assert path is not None  # a panel of this kind is made only where there is one
-    parents = {group.parent for group in panel.groups}
-    inner = [row for row, group in enumerate(panel.groups) if group.name not in parents]
-    rows, rest = leading_groups(inner, path.value[-1], len(LINE_COLOURS))
+    rows, rest = leading_groups(leaf_rows(panel.groups), path.value[-1], len(LINE_COLOURS))
     keys: list[Artist] = []
     for row, colour, marker in zip(rows, LINE_COLOURS, MARKERS, strict=False):
         value, error = path.value[:, row], path.half_width[:, row]
